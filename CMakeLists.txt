@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.20)
+project(collreplay VERSION 0.1.0 LANGUAGES C)
+
+option(COLLREPLAY_WERROR "Treat warnings as errors" OFF)
+option(COLLREPLAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(COLLREPLAY_NCCL "Build the nccl back end where CUDA and NCCL are found" ON)
+option(COLLREPLAY_TESTS "Build the tests where cmocka is found" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# The program looks for its GPU back end in ../lib/collreplay.
+set(COLLREPLAY_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(COLLREPLAY_MODULE_DIR ${PROJECT_BINARY_DIR}/lib/collreplay)
+
+add_compile_definitions(_GNU_SOURCE)
+set(c_flags -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
+            -fno-semantic-interposition)
+if(COLLREPLAY_WERROR)
+  list(APPEND c_flags -Werror)
+endif()
+if(COLLREPLAY_SANITIZE)
+  list(APPEND c_flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options($<$<LINK_LANGUAGE:C>:-fsanitize=address,undefined>)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET json-c)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# Lets `target` and its users include `path`, a folder or a header named from the repository's root.
+# The root itself is on no include path, so a folder that reaches past its dependencies fails to compile.
+function(collreplay_expose target scope path)
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${root}/${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${path} ${root}/${path} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${root})
+endfunction()
+
+# Makes the current folder's C files a static library that uses the targets named after it.
+function(collreplay_library target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  if(NOT sources) # SCAFFOLD
+    file(TOUCH ${PROJECT_BINARY_DIR}/empty.c)
+    set(sources ${PROJECT_BINARY_DIR}/empty.c)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -w)
+  endif()
+  add_library(${target} STATIC ${sources})
+  target_link_libraries(${target} PUBLIC ${ARGN})
+  collreplay_expose(${target} PUBLIC ${folder})
+endfunction()
+
+foreach(folder schema parser verify replay/engine replay/mpi replay/nccl replay/report replay/cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(COLLREPLAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,18 @@
+collreplay_library(cr_schema PkgConfig::PROTOBUF_C PkgConfig::ZSTD PkgConfig::XXHASH m)
+target_include_directories(cr_schema SYSTEM PUBLIC ${UTHASH_INCLUDE_DIR})
+target_compile_definitions(cr_schema PUBLIC HASH_NONFATAL_OOM=1)
+
+# NAME.proto becomes <NAME.pb-c.h>.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+file(GLOB protos CONFIGURE_DEPENDS *.proto)
+foreach(proto ${protos})
+  get_filename_component(name ${proto} NAME_WE)
+  add_custom_command(
+    OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+    COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} ${proto}
+    DEPENDS ${proto})
+  target_sources(cr_schema PRIVATE ${generated}/${name}.pb-c.c)
+  set_source_files_properties(${generated}/${name}.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
+endforeach()
+target_include_directories(cr_schema SYSTEM PUBLIC ${generated})

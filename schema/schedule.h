@@ -1,0 +1,117 @@
+/* A collective schedule in memory: what every rank calls, matched and in one order.
+ *
+ * An *op* is one matched collective or transfer. A *call* is one rank's part in it. A *rank* is global;
+ * a *member* is a position in a group. */
+#ifndef CR_SCHEMA_SCHEDULE_H
+#define CR_SCHEMA_SCHEDULE_H
+
+#include "schema/error.h"
+#include "schema/kinds.h"
+#include "schema/limits.h"
+#include "schema/text.h"
+
+#define CR_NONE UINT32_MAX
+
+/* Two groups may have the same members: each is a communicator of its own. */
+typedef struct {
+    char *name; /* cleaned */
+    uint32_t size;
+    uint32_t *ranks; /* by member; distinct, in any order */
+} cr_group;
+
+/* Everything about an op but its place in the order. Fields that do not apply to the kind are 0. */
+typedef struct {
+    cr_kind kind; /* a transfer is CR_SEND; CR_RECV appears only in calls */
+    cr_dtype dtype;
+    cr_redop redop;
+    uint32_t group;
+    uint32_t root;          /* member: the root, or a transfer's sender */
+    uint32_t peer;          /* member: a transfer's receiver */
+    uint64_t elems;         /* the whole buffer, or one shard for kinds with shards; 0 if `counts` is set */
+    const uint64_t *counts; /* uneven shards only, by member; all_to_all has counts[from * size + to] */
+} cr_shape;
+
+enum {
+    /* This send or recv and the next call, also one, start together and progress together. */
+    CR_CALL_BATCHED_WITH_NEXT = 1,
+    /* Set by cr_schedule_seal: every member waits for this op before its next call. */
+    CR_CALL_SYNC_EVERYWHERE = 2,
+    /* Set by cr_schedule_seal: neither end of this transfer is in a batch. */
+    CR_CALL_LONE_TRANSFER = 4,
+};
+
+typedef struct {
+    uint32_t op;    /* the same on all members; ops are numbered from 0, without gaps */
+    uint32_t shape; /* the same on all members */
+    /* The rank waits for this call before it starts the call of that index, and so before all later ones.
+     * Its own index + 1 means synchronous, and CR_NONE that only the end of the pass waits. */
+    uint32_t wait_before;
+    uint16_t stream; /* a recorded stream, numbered from 1 on each rank; 0 if none was recorded */
+    uint8_t kind;    /* cr_kind: the shape's, or CR_RECV at a transfer's receiving end */
+    uint8_t flags;
+} cr_call;
+
+/* What the trace recorded about a call's timing. A field that it lacks is -1. */
+typedef struct {
+    int64_t start_ns;    /* since the rank's first call */
+    int64_t duration_ns; /* of the transfer itself */
+    int64_t gap_ns;      /* compute between the rank's previous call and this one */
+    int64_t step;        /* the profiler step */
+} cr_recorded;
+
+/* One rank's calls, in the order of issue. */
+typedef struct {
+    cr_call *calls;
+    cr_recorded *recorded; /* by call; NULL if the trace has no times */
+    uint32_t call_count;
+    size_t call_capacity, recorded_capacity;
+} cr_program;
+
+typedef struct {
+    char format[64]; /* what it was read from */
+    uint32_t world_size, group_count, shape_count, op_count;
+    cr_group *groups;
+    cr_shape *shapes;
+    cr_program *programs; /* by rank; a replaying rank other than 0 holds only its own */
+    cr_notes notes;
+    size_t group_capacity, shape_capacity;
+    struct cr_shape_entry *shape_index;
+} cr_schedule;
+
+/* Building. The schedule copies what it is given. Arguments that break a rule above or a limit give
+ * CR_BAD_INPUT with the cause; the caller adds the place. */
+cr_status cr_schedule_new(uint32_t world_size, const char *format, cr_schedule **schedule, cr_error *error);
+void cr_schedule_free(cr_schedule *schedule);
+cr_status cr_schedule_add_group(cr_schedule *schedule, const char *name, const uint32_t *ranks, uint32_t size,
+                                uint32_t *group, cr_error *error);
+
+/* Finds or adds the shape. It zeroes fields that do not apply, and makes equal `counts` even. */
+cr_status cr_schedule_intern_shape(cr_schedule *schedule, const cr_shape *shape, uint32_t *index,
+                                   cr_error *error);
+
+/* `recorded` may be NULL. */
+cr_status cr_schedule_add_call(cr_schedule *schedule, uint32_t rank, cr_call call,
+                               const cr_recorded *recorded, cr_error *error);
+
+/* Ends building, with every rank's program present. Proves that each op is called once by exactly its
+ * members, and that the programs complete even if every call or batch blocks until its peers arrive.
+ * Sets `op_count` and the derived flags, and moves a wait inside a batch to the batch's end. */
+cr_status cr_schedule_seal(cr_schedule *schedule, cr_error *error);
+
+/* CR_NONE if `rank` is not in the group. */
+uint32_t cr_group_member(const cr_group *group, uint32_t rank);
+
+/* The index after the batch that starts at `first`: first + 1 for a call on its own. */
+uint32_t cr_program_batch_end(const cr_program *program, uint32_t first);
+
+/* The elements of the shard that member `owner` gives (all_gather, gather) or gets (reduce_scatter,
+ * scatter), or that it sends to member `to` (all_to_all). `to` is ignored for the other kinds. */
+uint64_t cr_shape_shard_elems(const cr_schedule *schedule, const cr_shape *shape, uint32_t owner,
+                              uint32_t to);
+
+/* The sizes of a member's buffers. `kind` is the call's, which tells the ends of a transfer apart. */
+uint64_t cr_shape_in_elems(const cr_schedule *schedule, const cr_shape *shape, cr_kind kind, uint32_t member);
+uint64_t cr_shape_out_elems(const cr_schedule *schedule, const cr_shape *shape, cr_kind kind,
+                            uint32_t member);
+
+#endif

@@ -1,0 +1,24 @@
+/* A sealed schedule as bytes, in parts, so that a rank can be given only what it needs. */
+#ifndef CR_SCHEMA_SCHEDULE_CODEC_H
+#define CR_SCHEMA_SCHEDULE_CODEC_H
+
+#include "schema/memory.h"
+#include "schema/schedule.h"
+
+/* The head is everything but the programs. Encoders append to `out`. */
+cr_status cr_schedule_encode_head(const cr_schedule *schedule, cr_bytes *out, cr_error *error);
+cr_status cr_schedule_encode_program(const cr_schedule *schedule, uint32_t rank, cr_bytes *out,
+                                     cr_error *error);
+
+/* Gives a schedule with empty programs, whose groups and shapes keep their numbers. The caller frees it. */
+cr_status cr_schedule_decode_head(const uint8_t *data, size_t size, cr_schedule **schedule, cr_error *error);
+
+/* Fills in one rank's program, derived flags included. */
+cr_status cr_schedule_decode_program(const uint8_t *data, size_t size, cr_schedule *schedule, uint32_t rank,
+                                     cr_error *error);
+
+/* The whole schedule, as a schedule file holds it. Decoding seals it anew, and so proves it sound. */
+cr_status cr_schedule_encode(const cr_schedule *schedule, cr_bytes *out, cr_error *error);
+cr_status cr_schedule_decode(const uint8_t *data, size_t size, cr_schedule **schedule, cr_error *error);
+
+#endif

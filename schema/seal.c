@@ -1,0 +1,141 @@
+/* Proves a finished schedule sound, by running it with calls that all block. */
+#include "schema/memory.h"
+#include "schema/schedule.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct {
+    uint32_t shape;
+    uint32_t absent; /* calls that have not arrived; for a transfer, a bit for each end */
+    bool seen, async, batched;
+} op_state;
+
+typedef struct {
+    uint32_t next;    /* the first call not yet started */
+    uint32_t pending; /* started calls whose op lacks a peer */
+} rank_state;
+
+typedef struct {
+    cr_schedule *schedule;
+    op_state *ops;
+    rank_state *ranks;
+    uint32_t *ready;
+    uint32_t ready_count;
+} dry_run;
+
+static void release(dry_run *run, uint32_t rank)
+{
+    if (--run->ranks[rank].pending == 0)
+        run->ready[run->ready_count++] = rank;
+}
+
+static cr_status arrive(dry_run *run, uint32_t rank, const cr_call *call, cr_error *error)
+{
+    const cr_shape *shape = &run->schedule->shapes[call->shape];
+    const cr_group *group = &run->schedule->groups[shape->group];
+    bool transfer = shape->kind == CR_SEND;
+    op_state *op = &run->ops[call->op];
+    if (!op->seen)
+        *op = (op_state){call->shape, transfer ? 3 : group->size, .seen = true};
+    if (op->shape != call->shape)
+        return cr_fail(error, CR_BAD_INPUT, "its members disagree on what it is");
+    if (transfer ? group->ranks[call->kind == CR_SEND ? shape->root : shape->peer] != rank
+                 : cr_group_member(group, rank) == CR_NONE)
+        return cr_fail(error, CR_BAD_INPUT, "the rank has no part in it");
+    uint32_t share = call->kind == CR_RECV ? 2 : 1;
+    if (transfer ? !(op->absent & share) : op->absent == 0)
+        return cr_fail(error, CR_BAD_INPUT, "it is called twice");
+    op->absent -= share;
+    if (op->absent == 0 && transfer) {
+        release(run, group->ranks[shape->root]);
+        release(run, group->ranks[shape->peer]);
+    } else if (op->absent == 0) {
+        for (uint32_t member = 0; member < group->size; member++)
+            release(run, group->ranks[member]);
+    }
+    return CR_OK;
+}
+
+static cr_status start_batch(dry_run *run, uint32_t rank, cr_error *error)
+{
+    cr_program *program = &run->schedule->programs[rank];
+    uint32_t first = run->ranks[rank].next;
+    if (first == program->call_count)
+        return CR_OK;
+    uint32_t end = cr_program_batch_end(program, first);
+    run->ranks[rank] = (rank_state){end, end - first};
+    program->calls[end - 1].flags &= (uint8_t)~CR_CALL_BATCHED_WITH_NEXT;
+    for (uint32_t index = first; index < end; index++) {
+        cr_call *call = &program->calls[index];
+        cr_status status = end - first > 1 && !cr_kind_is_p2p(call->kind)
+                               ? cr_fail(error, CR_BAD_INPUT, "only sends and receives can be batched")
+                               : arrive(run, rank, call, error);
+        if (status != CR_OK) {
+            cr_error_prefix(error, "rank %" PRIu32 ", op %" PRIu32 " (%s)", rank, index,
+                            cr_kinds[call->kind].name);
+            return status;
+        }
+        if (call->wait_before != CR_NONE)
+            call->wait_before = CR_MIN(CR_MAX(call->wait_before, end), program->call_count);
+        run->ops[call->op].async |= call->wait_before != end && end != program->call_count;
+        run->ops[call->op].batched |= end - first > 1;
+    }
+    return CR_OK;
+}
+
+static cr_status run_to_end(dry_run *run, cr_error *error)
+{
+    const cr_schedule *schedule = run->schedule;
+    for (uint32_t rank = schedule->world_size; rank-- > 0;)
+        run->ready[run->ready_count++] = rank;
+    while (run->ready_count)
+        CR_TRY(start_batch(run, run->ready[--run->ready_count], error));
+    for (uint32_t rank = 0; rank < schedule->world_size; rank++)
+        if (run->ranks[rank].pending)
+            return cr_fail(error, CR_BAD_INPUT, "rank %" PRIu32 ", op %" PRIu32 ": its peers never arrive",
+                           rank, run->ranks[rank].next - 1);
+    for (uint32_t op = 0; op < schedule->op_count; op++)
+        if (!run->ops[op].seen)
+            return cr_fail(error, CR_BAD_INPUT, "no rank calls matched op %" PRIu32, op);
+    return CR_OK;
+}
+
+static void derive_flags(const dry_run *run, cr_program *program)
+{
+    for (uint32_t index = 0; index < program->call_count; index++) {
+        cr_call *call = &program->calls[index];
+        const op_state *op = &run->ops[call->op];
+        call->flags &= CR_CALL_BATCHED_WITH_NEXT;
+        if (!op->async)
+            call->flags |= CR_CALL_SYNC_EVERYWHERE;
+        if (!op->batched && cr_kind_is_p2p(call->kind))
+            call->flags |= CR_CALL_LONE_TRANSFER;
+    }
+}
+
+cr_status cr_schedule_seal(cr_schedule *schedule, cr_error *error)
+{
+    uint64_t call_count = 0;
+    uint32_t op_count = 0;
+    for (uint32_t rank = 0; rank < schedule->world_size; rank++) {
+        const cr_program *program = &schedule->programs[rank];
+        call_count += program->call_count;
+        for (uint32_t index = 0; index < program->call_count; index++)
+            op_count = CR_MAX(op_count, program->calls[index].op + 1);
+    }
+    if (op_count > call_count)
+        return cr_fail(error, CR_BAD_INPUT, "the ops' numbers have gaps");
+    schedule->op_count = op_count;
+
+    dry_run run = {schedule, cr_calloc(op_count, sizeof *run.ops),
+                   cr_calloc(schedule->world_size, sizeof *run.ranks),
+                   cr_calloc(schedule->world_size, sizeof *run.ready), 0};
+    cr_status status = run.ops && run.ranks && run.ready ? run_to_end(&run, error) : cr_out_of_memory(error);
+    for (uint32_t rank = 0; status == CR_OK && rank < schedule->world_size; rank++)
+        derive_flags(&run, &schedule->programs[rank]);
+    free(run.ops);
+    free(run.ranks);
+    free(run.ready);
+    return status;
+}
