@@ -1,0 +1,91 @@
+#include "replay/cli/command.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    KEY_JSON = 0x100
+};
+
+static error_t parse_json(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    if (key != KEY_JSON)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+static const struct argp_option json_options[] = {
+    {"json", KEY_JSON, NULL, 0, "Print one JSON value on standard output", 0},
+    {0},
+};
+
+const struct argp cr_json_argp = {.options = json_options, .parser = parse_json};
+
+/* Returns what follows the digits, or NULL. */
+static const char *read_count(const char *text, uint64_t *value)
+{
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+}
+
+uint64_t cr_option_count(const struct argp_state *state, const char *option, const char *text, uint64_t least,
+                         uint64_t most)
+{
+    uint64_t value;
+    const char *rest = read_count(text, &value);
+    if (!rest || *rest || value < least || value > most)
+        argp_error(state, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", option, least,
+                   most, text);
+    return value;
+}
+
+uint64_t cr_option_bytes(const struct argp_state *state, const char *option, const char *text)
+{
+    static const char prefixes[] = "KMGT";
+    uint64_t value;
+    const char *rest = read_count(text, &value);
+    const char *prefix = rest && *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
+    unsigned shift = prefix ? 10 * (unsigned)(prefix - prefixes + 1) : 0;
+    if (prefix)
+        rest += strcasecmp(rest + 1, "iB") == 0 ? 2 : 1;
+    if (!rest || (*rest && strcasecmp(rest, "B") != 0) || value > UINT64_MAX >> shift)
+        argp_error(state, "%s takes a size such as 4096, 64K or 1G, not '%s'", option, text);
+    return value << shift;
+}
+
+double cr_option_seconds(const struct argp_state *state, const char *option, const char *text)
+{
+    char *rest;
+    double seconds = strtod(text, &rest);
+    if (rest == text || *rest || !(seconds > 0 && seconds <= 1e9))
+        argp_error(state, "%s takes a number of seconds above 0, not '%s'", option, text);
+    return seconds;
+}
+
+int cr_option_choice(const struct argp_state *state, const char *option, const char *text,
+                     const char *choices)
+{
+    const char *choice = choices;
+    for (int position = 0; *choice; position++) {
+        size_t length = strcspn(choice, "|");
+        if (strlen(text) == length && strncmp(text, choice, length) == 0)
+            return position;
+        choice += length + (choice[length] == '|');
+    }
+    argp_error(state, "%s takes %s, not '%s'", option, choices, text);
+    return 0;
+}
+
+void cr_print_notes(const cr_notes *notes)
+{
+    for (size_t i = 0; i < notes->count; i++)
+        fprintf(stderr, "note: %s\n", notes->lines[i]);
+}

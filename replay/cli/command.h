@@ -1,0 +1,33 @@
+/* What the commands share. A command is one file in commands/ and one row in main.c. */
+#ifndef CR_REPLAY_CLI_COMMAND_H
+#define CR_REPLAY_CLI_COMMAND_H
+
+#include "schema/error.h"
+#include "schema/text.h"
+
+#include <argp.h>
+#include <stdbool.h>
+
+/* argv[0] is "collreplay NAME". The status is the exit code; main prints `error` if it has a message. */
+typedef cr_status cr_command(int argc, char **argv, cr_error *error);
+
+cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth;
+
+/* Child parser for --json. Its input is a bool. */
+extern const struct argp cr_json_argp;
+
+/* Option values. Each ends the program with a usage error that names `option` if `text` does not fit. */
+uint64_t cr_option_count(const struct argp_state *state, const char *option, const char *text, uint64_t least,
+                         uint64_t most);
+uint64_t cr_option_bytes(const struct argp_state *state, const char *option,
+                         const char *text); /* 64M, 1GiB */
+double cr_option_seconds(const struct argp_state *state, const char *option, const char *text);
+
+/* The position of `text` in `choices`, which is written "auto|nccl|mpi". */
+int cr_option_choice(const struct argp_state *state, const char *option, const char *text,
+                     const char *choices);
+
+/* To standard error, each as "note: ...". */
+void cr_print_notes(const cr_notes *notes);
+
+#endif

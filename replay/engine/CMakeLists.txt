@@ -1,0 +1,6 @@
+# A back end sees this one header of the engine.
+add_library(cr_backend INTERFACE)
+target_link_libraries(cr_backend INTERFACE cr_schema cr_verify MPI::MPI_C)
+collreplay_expose(cr_backend INTERFACE replay/engine/backend.h)
+
+collreplay_library(cr_engine cr_schema cr_verify MPI::MPI_C Threads::Threads)

@@ -1,0 +1,170 @@
+/* All that the engine and a back end know of each other.
+ *
+ * The engine turns a rank's program into a plan: *units* (one call, or one batch), each on a *lane*
+ * (a stream). A unit starts when the lane's previous unit and every unit in its `after` list have ended,
+ * and may overlap any other. A unit has ended when its calls and its checks have. Units on one
+ * communicator, and units that share arena bytes, are always ordered in this way.
+ *
+ * Issuing units in order completes even if every issue blocks until its unit ends. */
+#ifndef CR_REPLAY_ENGINE_BACKEND_H
+#define CR_REPLAY_ENGINE_BACKEND_H
+
+#include "schema/error.h"
+#include "schema/kinds.h"
+#include "schema/text.h"
+#include "verify/span.h"
+
+#include <mpi.h>
+#include <stdatomic.h>
+
+/* A communicator: a group, or the two ends of transfers that no batch holds. */
+typedef struct {
+    uint32_t size, self;
+    const uint32_t *ranks; /* global, by member */
+} cr_comm;
+
+/* One call, resolved. Sizes are elements. A buffer of shards has them in member order, without gaps. */
+typedef struct {
+    cr_kind kind;
+    cr_dtype dtype;
+    cr_redop redop;
+    uint32_t comm;
+    uint32_t root;        /* member of `comm`: the root, or the other end of a transfer */
+    bool sync_everywhere; /* no member issues anything more until this call has ended */
+    uint64_t elems;       /* the whole buffer, or each shard if they are even */
+    /* Uneven shards, by member, else NULL. all_to_all has both: what this rank sends and receives.
+     * For the other kinds they are one list, of each member's own shard, and every member has it. */
+    const uint64_t *in_counts, *out_counts;
+    uint64_t largest_elems; /* the largest buffer of any member: the same on all, for choosing a method */
+    uint64_t in_elems, out_elems;
+    uint64_t in_offset, out_offset; /* bytes into the arena, multiples of 256; equal when in place */
+} cr_action;
+
+typedef struct {
+    uint32_t first_action, action_count; /* several actions are a batch of sends and receives */
+    uint32_t lane;
+    uint32_t first_after, after_count;  /* in the plan's `after`: earlier units on other lanes */
+    uint64_t block_offset, block_bytes; /* all its buffers, with their guards */
+} cr_unit;
+
+typedef struct {
+    cr_comm *comms;     /* in an order that all ranks share: create and destroy them in it */
+    cr_action *actions; /* by call */
+    cr_unit *units;
+    uint32_t *after;
+    uint32_t comm_count, action_count, unit_count, lane_count;
+    uint64_t arena_bytes;
+} cr_plan;
+
+/* Read by the watchdog's thread. Any change counts as progress, so a loop that only polls changes nothing. */
+typedef struct {
+    _Atomic uint64_t ticks;  /* steps of work: a unit ended, a communicator made, a piece of a long copy */
+    _Atomic uint32_t issued; /* the engine's: units of this pass whose issue has begun */
+    _Atomic uint32_t
+        ended; /* the back end's: all units of this pass before this one are seen to have ended */
+} cr_progress;
+
+/* Only the replaying thread writes, so this needs no locked instruction. */
+static inline void cr_progress_tick(cr_progress *progress)
+{
+    uint64_t ticks = atomic_load_explicit(&progress->ticks, memory_order_relaxed);
+    atomic_store_explicit(&progress->ticks, ticks + 1, memory_order_relaxed);
+}
+
+typedef enum {
+    CR_KERNELS_AUTO,
+    CR_KERNELS_ON,
+    CR_KERNELS_OFF,
+} cr_kernels;
+
+typedef struct {
+    MPI_Comm world; /* returns errors; for set-up, never for the timed ops themselves */
+    uint32_t rank, world_size;
+    uint32_t local_rank, local_size; /* on this host */
+    bool device_timer;               /* else the host clock; a GPU back end then runs one unit at a time */
+    bool share_gpus;                 /* ranks may outnumber the host's GPUs; for correctness only */
+    cr_kernels kernels;
+    cr_progress *progress;
+    cr_notes *notes; /* rank 0's reach the results */
+} cr_backend_config;
+
+/* What a back end found when it opened. */
+typedef struct {
+    char description[256]; /* the device and library versions, for people */
+    bool kernels;          /* whether it will inject kernels */
+} cr_backend_info;
+
+typedef enum {
+    CR_BEFORE_CALL, /* after the fills */
+    CR_AFTER_CALL,  /* before the checks */
+} cr_stage;
+
+/* What goes with a unit in one pass. It and its spans stay valid until the pass ends. In order: the fills,
+ * tampering, the start time, the delay, the calls, the stop time, tampering, the checks. */
+typedef struct {
+    const cr_span *fills, *checks;
+    size_t fill_count, check_count;
+    size_t first_outcome; /* where the checks' outcomes go in the pass's array */
+    uint64_t delay_ns;    /* planted: holds the unit's lane for this long */
+    /* Planted, or NULL: called on the replaying thread with the unit's block in host memory, once all that
+     * comes before has ended. What it changes takes effect in the arena. */
+    void (*tamper)(void *context, cr_stage stage, uint8_t *block);
+    void *tamper_context;
+} cr_work;
+
+/* Where a pass leaves its results. All of it is complete when `end_pass` returns. */
+typedef struct {
+    uint64_t *unit_ns;     /* by unit: from start time to stop time */
+    cr_outcome *outcomes;  /* zeroed by the engine; NULL in a pass without checks */
+    cr_evidence *evidence; /* CR_EVIDENCE_SLOTS of them, taken in the order that checks fail */
+    uint64_t step_ns;      /* from `begin_pass` until the last unit has ended */
+} cr_pass;
+
+typedef struct cr_backend cr_backend;
+
+/* After any failure the engine reports it and ends the process without `close`, since peers may be stuck. */
+typedef struct {
+    const char *name;
+
+    /* Changes a reduction that the library lacks into one that it has, of the same element size. The same
+     * on every rank. The engine tells the user. May be NULL. */
+    void (*substitute)(cr_dtype *dtype, cr_redop *redop);
+
+    /* Takes a device and loads libraries. It must not wait for another rank, which may have failed. */
+    cr_status (*open)(const cr_backend_config *config, cr_backend **self, cr_backend_info *info,
+                      cr_error *error);
+
+    /* Allocates all that passes need, and refuses a plan that cannot run here. It must not wait for another
+     * rank either. A pass has at most `check_count` checks. `plan` and `tiles` outlive the back end. */
+    cr_status (*allocate)(cr_backend *self, const cr_plan *plan, const cr_tile *tiles, uint32_t tile_count,
+                          size_t check_count, cr_error *error);
+
+    /* Creates the communicators. Called on all ranks, once all have allocated. */
+    cr_status (*connect)(cr_backend *self, cr_error *error);
+
+    /* Zeroes the arena, and returns when that is done. Zeros stay zeros under every operator, so unverified
+     * passes never meet denormals or NaN. */
+    cr_status (*clear)(cr_backend *self, cr_error *error);
+
+    cr_status (*begin_pass)(cr_backend *self, cr_pass *pass, cr_error *error);
+
+    /* Starts the next unit. `work` is NULL if nothing goes with it; then nothing may be allocated. */
+    cr_status (*issue)(cr_backend *self, uint32_t unit, const cr_work *work, cr_error *error);
+
+    /* Returns when the unit, already issued, has ended. */
+    cr_status (*wait)(cr_backend *self, uint32_t unit, cr_error *error);
+
+    /* Returns when every unit has ended. */
+    cr_status (*end_pass)(cr_backend *self, cr_error *error);
+
+    /* Frees `self`. Called on all ranks. */
+    cr_status (*close)(cr_backend *self, cr_error *error);
+} cr_backend_ops;
+
+/* Linked into the program. */
+extern const cr_backend_ops cr_backend_mpi;
+
+/* The one symbol of the module collreplay-nccl.so, which the program loads when it is wanted. */
+extern const cr_backend_ops cr_backend_nccl;
+
+#endif

@@ -1,0 +1,13 @@
+# Each test_NAME.c is one cmocka program. Any other C file here is shared by all of them.
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB support CONFIGURE_DEPENDS *.c)
+list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
+add_library(cr_unit_support STATIC ${support})
+target_link_libraries(cr_unit_support PUBLIC cr_cli PkgConfig::CMOCKA)
+
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE cr_unit_support)
+  add_test(NAME unit/${name} COMMAND ${name})
+endforeach()
