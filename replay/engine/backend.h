@@ -5,6 +5,10 @@
  * and may overlap any other. A unit has ended when its calls and its checks have. Units on one
  * communicator, and units that share arena bytes, are always ordered in this way.
  *
+ * A paced plan also has *gaps*, which stand for the job's compute. They form a lane of their own: a gap
+ * starts when the previous gap and its unit's `waited` list have ended, and that unit and all later ones
+ * start after it.
+ *
  * Issuing units in order completes even if every issue blocks until its unit ends. */
 #ifndef CR_REPLAY_ENGINE_BACKEND_H
 #define CR_REPLAY_ENGINE_BACKEND_H
@@ -43,8 +47,10 @@ typedef struct {
 typedef struct {
     uint32_t first_action, action_count; /* several actions are a batch of sends and receives */
     uint32_t lane;
-    uint32_t first_after, after_count;  /* in the plan's `after`: earlier units on other lanes */
-    uint64_t block_offset, block_bytes; /* all its buffers, with their guards */
+    uint32_t first_after, after_count;   /* in the plan's `after`: earlier units on other lanes */
+    uint32_t first_waited, waited_count; /* in the plan's `after` too; none without a gap */
+    uint64_t gap_ns;                     /* before the unit, and no part of its time; 0 for none */
+    uint64_t block_offset, block_bytes;  /* all its buffers, with their guards */
 } cr_unit;
 
 typedef struct {
@@ -83,6 +89,8 @@ typedef struct {
     uint32_t local_rank, local_size; /* on this host */
     bool device_timer;               /* else the host clock; a GPU back end then runs one unit at a time */
     bool share_gpus;                 /* ranks may outnumber the host's GPUs; for correctness only */
+    bool graph;                      /* run each pass as a CUDA graph */
+    const char *net_plugin;          /* the NCCL network plugin that must load, or NULL */
     cr_kernels kernels;
     cr_progress *progress;
     cr_notes *notes; /* rank 0's reach the results */
@@ -92,6 +100,8 @@ typedef struct {
 typedef struct {
     char description[256]; /* the device and library versions, for people */
     bool kernels;          /* whether it will inject kernels */
+    uint64_t free_bytes;   /* of the memory that will hold the arena */
+    bool memory_is_shared; /* the host's other ranks draw on the same `free_bytes` */
 } cr_backend_info;
 
 typedef enum {
@@ -114,7 +124,8 @@ typedef struct {
 
 /* Where a pass leaves its results. All of it is complete when `end_pass` returns. */
 typedef struct {
-    uint64_t *unit_ns;     /* by unit: from start time to stop time */
+    uint64_t *unit_ns;     /* by unit: from start time to stop time; NULL to time the step alone */
+    uint64_t *start_ns;    /* by unit: its start time since the pass began; NULL when not wanted */
     cr_outcome *outcomes;  /* zeroed by the engine; NULL in a pass without checks */
     cr_evidence *evidence; /* CR_EVIDENCE_SLOTS of them, taken in the order that checks fail */
     uint64_t step_ns;      /* from `begin_pass` until the last unit has ended */
