@@ -1,0 +1,189 @@
+/* The results of a run in memory and on disk.
+ *
+ * An *item* is what is timed as one: a collective op, or transfers joined by the batches that hold them.
+ * Its *latency* in a pass is the longest time of any rank in it. Where every member waits for all, its
+ * *transfer* is the shortest, and its *skew* the difference. A time that was not measured is NAN. */
+#ifndef CR_SCHEMA_RESULTS_H
+#define CR_SCHEMA_RESULTS_H
+
+#include "schema/histogram.h"
+#include "schema/memory.h"
+#include "schema/schedule.h"
+#include "schema/verdict.h"
+
+#define CR_MAX_KEPT_FAILURES 32
+
+/* Results files store the numbers of this header's enums: add at the end, and never reorder. */
+typedef enum {
+    CR_VERIFY_ONCE,
+    CR_VERIFY_EVERY,
+    CR_VERIFY_OFF,
+} cr_verify_mode;
+
+/* How the run was made. Plain data. */
+typedef struct {
+    char version[32];      /* collreplay's */
+    char trace[256];       /* as the user named it */
+    char backend[16];      /* "mpi" or "nccl" */
+    char description[256]; /* the back end's */
+    char net_plugin[128];  /* or empty */
+    char injected[256];    /* the planted fault, or empty */
+    uint32_t world_size;
+    uint64_t iterations, warmup; /* passes in one launch */
+    uint64_t seed;
+    double timeout_s;
+    double gap_scale; /* as in cr_plan_options: 0 unless paced */
+    cr_verify_mode verify;
+    bool device_timer, kernels, blocking, graph;
+    bool step_only; /* no op was timed on its own */
+    bool perturbed; /* fills and checks ran in the timed passes */
+    bool rescaled;  /* ranks or sizes differ from the trace's */
+} cr_settings;
+
+typedef enum {
+    CR_VERDICT_INCOMPLETE, /* the run ended before a verified pass did */
+    CR_VERDICT_PASS,
+    CR_VERDICT_FAIL,
+    CR_VERDICT_OFF,
+} cr_verdict_status;
+
+/* Plain data. */
+typedef struct {
+    cr_verdict_status status;
+    cr_tally tally;
+    uint32_t failure_count;
+    cr_failure failures[CR_MAX_KEPT_FAILURES]; /* the first ones; the tally counts them all */
+    uint32_t suspect_rank;                     /* or CR_NONE */
+    char suspect_host[256];                    /* or empty */
+    char reproduce[2048];                      /* a command, or empty */
+} cr_verdict;
+
+/* Results are *partial* unless the run finished. */
+typedef enum {
+    CR_END_UNFINISHED, /* a snapshot of a run that went on */
+    CR_END_FINISHED,
+    CR_END_WRONG_RESULT,
+    CR_END_TIMEOUT,
+    CR_END_INTERRUPTED,
+    CR_END_FAILED, /* the environment */
+} cr_ending;
+
+/* One thing about the environment: "NCCL_ALGO" = "Ring", "mpi" = "Open MPI 4.1.4". The gate shows those
+ * that differ, so leave out what changes with every launch. */
+typedef struct {
+    char *key, *value;
+} cr_fact;
+
+/* What items of one class share. Fields that do not apply to the kind are 0. */
+typedef struct {
+    uint64_t bytes; /* the largest member's input; in a batch, the most that one sends or receives */
+    cr_kind kind;   /* transfers are CR_SEND */
+    cr_dtype dtype;
+    cr_redop redop;
+    uint32_t group_size;
+    uint32_t stride; /* between members' ranks, or 0 if that varies; for transfers, between the ends */
+    bool uneven, batch;
+} cr_class_key;
+
+typedef struct {
+    cr_class_key key;
+    uint32_t count;     /* items in one pass */
+    double moved_bytes; /* nccl-tests' size, from which bandwidths follow; the mean over the items */
+    double recorded_ns; /* the median over the items whose duration the trace has */
+    double rank_ns;     /* what the average rank spends in this class in one pass */
+    cr_histogram latency, transfer, skew;
+} cr_class;
+
+typedef struct {
+    uint32_t op;          /* the matched op; the first of a batch */
+    uint32_t rank, index; /* its call on the lowest rank, as `inspect --ops` numbers it */
+    uint32_t class_index, group;
+    uint32_t last_rank; /* the member that tends to arrive last, or CR_NONE */
+    double recorded_ns; /* the longest of the members' */
+    double min_ns, mean_ns, max_ns;
+    /* Medians over a launch's passes, or an even sample of them; the mean of those over launches. */
+    double p50_ns, transfer_ns, skew_ns;
+} cr_item;
+
+/* Times are for one pass. */
+typedef struct {
+    /* By how much it arrives after the other members, summed over the ops that wait for all, and negative
+     * if it is early: the median and the lower quartile over passes. */
+    double late_ns, late_low_ns;
+    /* From the detailed pass: the time with any op in flight, and the part that paced compute hides. */
+    double busy_ns, overlapped_ns;
+} cr_rank_times;
+
+/* One launch, which is one sample for the gate. */
+typedef struct {
+    uint64_t passes;
+    double step_ns;   /* the median */
+    double *class_ns; /* by class: the mean over its items of their median latency */
+} cr_launch_times;
+
+/* One rank's time in one item, in the detailed pass. */
+typedef struct {
+    uint64_t start_ns, duration_ns; /* `start_ns` counts from the rank's own start of the pass */
+    uint32_t rank, index;           /* its first call */
+    uint32_t item, stream;
+} cr_event;
+
+/* All that the collector measures. All zeros is empty. */
+typedef struct {
+    uint64_t fingerprint; /* of the schedule: who calls what, in which order; no names, no times */
+    cr_histogram step;    /* a sample for each timed pass: the longest over the ranks */
+    cr_class *classes;
+    cr_item *items; /* by `op` */
+    char **group_names;
+    cr_rank_times *ranks;
+    cr_launch_times *launches; /* only those with a timed pass */
+    cr_event *events;          /* by rank, then in order of issue */
+    uint32_t class_count, item_count, group_count, rank_count, launch_count, event_count;
+    bool events_have_starts;
+    bool events_cut; /* the schedule is too large: each rank has only its first ones */
+} cr_timings;
+
+typedef struct {
+    cr_settings settings;
+    cr_verdict verdict;
+    cr_ending ending;
+    char message[1024];      /* why it did not finish */
+    uint32_t *suspect_ranks; /* ascending: those that a hang waits for */
+    uint32_t suspect_count;
+    uint64_t pairing; /* not 0 if `ab` took these launches in turn with others of the same number */
+    cr_notes notes;
+    cr_fact *facts; /* by key */
+    char **hosts;   /* by rank; an entry may be NULL */
+    uint32_t fact_count, host_count;
+    cr_timings timings;
+} cr_results;
+
+/* Empty results: unfinished, with an incomplete verdict and no suspect. */
+cr_status cr_results_new(cr_results **results, cr_error *error);
+void cr_results_free(cr_results *results);
+void cr_timings_free(cr_timings *timings);
+
+/* These copy and clean what they are given, and replace an earlier value. */
+cr_status cr_results_set_fact(cr_results *results, const char *key, const char *value, cr_error *error);
+cr_status cr_results_set_host(cr_results *results, uint32_t rank, const char *host, cr_error *error);
+cr_status cr_results_set_suspects(cr_results *results, const uint32_t *ranks, uint32_t count,
+                                  cr_error *error);
+
+/* NULL if it is not known. */
+const char *cr_results_fact(const cr_results *results, const char *key);
+const char *cr_results_host(const cr_results *results, uint32_t rank);
+
+/* Adds a later launch of the same schedule. Statistics, tallies, failures and notes add up; the worse
+ * verdict and the first ending other than CR_END_FINISHED stand; settings stay those of `results`.
+ * Either may lack timings. */
+cr_status cr_results_append(cr_results *results, const cr_results *launch, cr_error *error);
+
+/* Uncompressed, for sending. Encoding appends to `out`. Decoding checks every index and cleans all text. */
+cr_status cr_results_encode(const cr_results *results, cr_bytes *out, cr_error *error);
+cr_status cr_results_decode(const uint8_t *data, size_t size, cr_results **results, cr_error *error);
+
+/* The results file. Saving is atomic. Messages name the path. */
+cr_status cr_results_save(const cr_results *results, const char *path, cr_error *error);
+cr_status cr_results_load(const char *path, cr_results **results, cr_error *error);
+
+#endif
