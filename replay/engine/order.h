@@ -1,0 +1,21 @@
+/* The two stages of planning that follow the units' creation: their order, then their places in the arena. */
+#ifndef CR_REPLAY_ENGINE_ORDER_H
+#define CR_REPLAY_ENGINE_ORDER_H
+
+#include "replay/engine/backend.h"
+
+/* A GPU has no more hardware queues than this. Further streams share lanes, which only adds order. */
+enum {
+    CR_MAX_LANES = 32
+};
+
+/* `waited_at[u]` is the unit before which the program waits for unit u or a later one on its lane, or
+ * `unit_count` if only the end of the pass does. */
+
+/* Fills `plan->after` and each unit's lists in it, leaving out what is already implied. */
+cr_status cr_plan_order(cr_plan *plan, const uint32_t *waited_at, cr_error *error);
+
+/* Sets every offset and `arena_bytes`. Two units share bytes only if a lane or a wait orders them. */
+cr_status cr_plan_place(cr_plan *plan, const uint32_t *waited_at, cr_error *error);
+
+#endif

@@ -1,0 +1,267 @@
+/* Resolves a rank's calls into communicators, actions and units on lanes. */
+#include "replay/engine/plan.h"
+
+#include "replay/engine/order.h"
+#include "schema/memory.h"
+
+#include <stdlib.h>
+
+/* A shape from this rank's side, worked out once. */
+typedef struct {
+    bool known;
+    uint32_t member;
+    uint64_t in_elems, out_elems, largest_elems;
+    uint64_t *received; /* an uneven all_to_all's column */
+} shape_view;
+
+typedef struct {
+    cr_plan plan; /* first, so that the caller's pointer is also one to this */
+    shape_view *views;
+    uint32_t view_count;
+    uint32_t (*pairs)[2]; /* by communicator */
+} owned_plan;
+
+typedef struct {
+    const cr_schedule *schedule;
+    const cr_program *program;
+    uint32_t rank;
+    cr_plan_options options;
+    owned_plan *owner;
+    cr_plan *plan;
+    uint64_t *comm_keys; /* by communicator, ascending */
+} builder;
+
+enum {
+    MEMBER_BITS = 21,
+    MEMBER_MASK = (1 << MEMBER_BITS) - 1
+};
+_Static_assert(CR_MAX_RANKS <= MEMBER_MASK && CR_MAX_GROUPS <= UINT64_C(1) << (64 - 2 * MEMBER_BITS),
+               "a communicator's key has 64 bits");
+
+/* Names the call's communicator alike on every rank: its group and, for a pair, both members. */
+static uint64_t comm_key(const builder *build, const cr_call *call)
+{
+    const cr_shape *shape = &build->schedule->shapes[call->shape];
+    uint64_t key = (uint64_t)shape->group << (2 * MEMBER_BITS);
+    if (call->flags & CR_CALL_LONE_TRANSFER)
+        key |= (uint64_t)CR_MIN(shape->root, shape->peer) << MEMBER_BITS | CR_MAX(shape->root, shape->peer);
+    return key;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static cr_comm describe_comm(const builder *build, uint64_t key, uint32_t pair[2])
+{
+    const cr_group *group = &build->schedule->groups[key >> (2 * MEMBER_BITS)];
+    if ((key & MEMBER_MASK) == 0) /* a pair's higher member is never 0 */
+        return (cr_comm){group->size, cr_group_member(group, build->rank), group->ranks};
+    pair[0] = group->ranks[key >> MEMBER_BITS & MEMBER_MASK];
+    pair[1] = group->ranks[key & MEMBER_MASK];
+    return (cr_comm){2, pair[1] == build->rank, pair};
+}
+
+static cr_status make_comms(builder *build, cr_error *error)
+{
+    cr_plan *plan = build->plan;
+    uint64_t *keys = build->comm_keys;
+    size_t count = 0;
+    for (uint32_t index = 0; index < build->program->call_count; index++) {
+        keys[count] = comm_key(build, &build->program->calls[index]);
+        count += count == 0 || keys[count] != keys[count - 1];
+    }
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || keys[i] != keys[plan->comm_count - 1])
+            keys[plan->comm_count++] = keys[i];
+
+    plan->comms = cr_calloc(plan->comm_count, sizeof *plan->comms);
+    build->owner->pairs = cr_calloc(plan->comm_count, sizeof *build->owner->pairs);
+    if (!plan->comms || !build->owner->pairs)
+        return cr_out_of_memory(error);
+    for (uint32_t comm = 0; comm < plan->comm_count; comm++)
+        plan->comms[comm] = describe_comm(build, keys[comm], build->owner->pairs[comm]);
+    return CR_OK;
+}
+
+static uint64_t larger_buffer(const cr_schedule *schedule, const cr_shape *shape, uint32_t member)
+{
+    uint64_t in_elems = cr_shape_in_elems(schedule, shape, shape->kind, member);
+    uint64_t out_elems = cr_shape_out_elems(schedule, shape, shape->kind, member);
+    return CR_MAX(in_elems, out_elems);
+}
+
+static cr_status view_collective(const builder *build, const cr_shape *shape, shape_view *view,
+                                 cr_error *error)
+{
+    const cr_schedule *schedule = build->schedule;
+    const cr_group *group = &schedule->groups[shape->group];
+    view->known = true;
+    view->member = cr_group_member(group, build->rank);
+    view->in_elems = cr_shape_in_elems(schedule, shape, shape->kind, view->member);
+    view->out_elems = cr_shape_out_elems(schedule, shape, shape->kind, view->member);
+    view->largest_elems = larger_buffer(schedule, shape, shape->root);
+    if (shape->kind != CR_ALL_TO_ALL || !shape->counts)
+        return CR_OK;
+    view->received = cr_calloc(group->size, sizeof *view->received);
+    if (!view->received)
+        return cr_out_of_memory(error);
+    for (uint32_t other = 0; other < group->size; other++) {
+        uint64_t elems = larger_buffer(schedule, shape, other);
+        view->largest_elems = CR_MAX(view->largest_elems, elems);
+        view->received[other] = cr_shape_shard_elems(schedule, shape, other, view->member);
+    }
+    return CR_OK;
+}
+
+static cr_status make_action(const builder *build, const cr_call *call, cr_action *action, cr_error *error)
+{
+    const cr_shape *shape = &build->schedule->shapes[call->shape];
+    uint64_t key = comm_key(build, call);
+    const uint64_t *found =
+        bsearch(&key, build->comm_keys, build->plan->comm_count, sizeof key, compare_keys);
+    *action = (cr_action){
+        .kind = (cr_kind)call->kind,
+        .dtype = shape->dtype,
+        .redop = shape->redop,
+        .comm = (uint32_t)(found - build->comm_keys),
+        .root = shape->root,
+        .sync_everywhere = build->options.blocking || (call->flags & CR_CALL_SYNC_EVERYWHERE),
+        .elems = shape->elems,
+    };
+    const cr_comm *comm = &build->plan->comms[action->comm];
+    if (shape->kind == CR_SEND) {
+        uint32_t other = call->kind == CR_SEND ? shape->peer : shape->root;
+        action->root = call->flags & CR_CALL_LONE_TRANSFER ? 1 - comm->self : other;
+        action->in_elems = call->kind == CR_SEND ? shape->elems : 0;
+        action->out_elems = call->kind == CR_RECV ? shape->elems : 0;
+        action->largest_elems = shape->elems;
+        return CR_OK;
+    }
+    shape_view *view = &build->owner->views[call->shape];
+    if (!view->known)
+        CR_TRY(view_collective(build, shape, view, error));
+    action->in_elems = view->in_elems;
+    action->out_elems = view->out_elems;
+    action->largest_elems = view->largest_elems;
+    action->in_counts = view->received ? shape->counts + (size_t)view->member * comm->size : shape->counts;
+    action->out_counts = view->received ? view->received : shape->counts;
+    return CR_OK;
+}
+
+static uint64_t gap_before(const builder *build, uint32_t first, uint32_t end)
+{
+    static const double longest_ns = 1e18;
+    double gap_ns = 0;
+    for (uint32_t index = first; build->program->recorded && index < end; index++)
+        gap_ns += (double)CR_MAX(build->program->recorded[index].gap_ns, 0) * build->options.gap_scale;
+    return (uint64_t)CR_MIN(gap_ns, longest_ns);
+}
+
+/* A unit runs on its recorded stream or else, as in PyTorch, on one that its communicator owns. */
+static cr_status make_units(const builder *build, uint32_t *unit_of_call, cr_error *error)
+{
+    cr_plan *plan = build->plan;
+    uint32_t stream_count = 0;
+    uint32_t *streams = cr_calloc((size_t)plan->comm_count + UINT16_MAX + 1, sizeof *streams);
+    if (!streams)
+        return cr_out_of_memory(error);
+    for (uint32_t first = 0, end; first < plan->action_count; first = end) {
+        end = cr_program_batch_end(build->program, first);
+        uint16_t recorded = build->program->calls[first].stream;
+        uint32_t *stream = &streams[recorded ? plan->comm_count + recorded : plan->actions[first].comm];
+        if (!*stream)
+            *stream = build->options.blocking ? 1 : ++stream_count;
+        uint32_t lane = (*stream - 1) % CR_MAX_LANES;
+        plan->lane_count = CR_MAX(plan->lane_count, lane + 1);
+        for (uint32_t index = first; index < end; index++)
+            unit_of_call[index] = plan->unit_count;
+        plan->units[plan->unit_count++] =
+            (cr_unit){first, end - first, lane, .gap_ns = gap_before(build, first, end)};
+    }
+    free(streams);
+    return CR_OK;
+}
+
+static void find_waits(const builder *build, const uint32_t *unit_of_call, uint32_t *waited_at)
+{
+    const cr_plan *plan = build->plan;
+    uint32_t lane_waited_at[CR_MAX_LANES];
+    for (uint32_t lane = 0; lane < CR_MAX_LANES; lane++)
+        lane_waited_at[lane] = plan->unit_count;
+    for (uint32_t index = plan->action_count; index-- > 0;) {
+        uint32_t unit = unit_of_call[index];
+        uint32_t wait_before = build->options.blocking ? index + 1 : build->program->calls[index].wait_before;
+        uint32_t *earliest = &lane_waited_at[plan->units[unit].lane];
+        if (wait_before < plan->action_count)
+            *earliest = CR_MIN(*earliest, CR_MAX(unit_of_call[wait_before], unit + 1));
+        waited_at[unit] = *earliest;
+    }
+}
+
+static cr_status fill_plan(builder *build, uint32_t *unit_of_call, uint32_t *waited_at, cr_error *error)
+{
+    cr_plan *plan = build->plan;
+    CR_TRY(make_comms(build, error));
+    for (uint32_t index = 0; index < plan->action_count; index++)
+        CR_TRY(make_action(build, &build->program->calls[index], &plan->actions[index], error));
+    CR_TRY(make_units(build, unit_of_call, error));
+    find_waits(build, unit_of_call, waited_at);
+    CR_TRY(cr_plan_order(plan, waited_at, error));
+    return cr_plan_place(plan, waited_at, error);
+}
+
+cr_status cr_plan_build(const cr_schedule *schedule, uint32_t rank, cr_plan_options options, cr_plan **plan,
+                        cr_error *error)
+{
+    owned_plan *owner = calloc(1, sizeof *owner);
+    if (!owner)
+        return cr_out_of_memory(error);
+    uint32_t count = schedule->programs[rank].call_count;
+    builder build = {schedule,
+                     &schedule->programs[rank],
+                     rank,
+                     options,
+                     owner,
+                     &owner->plan,
+                     cr_calloc(count, sizeof *build.comm_keys)};
+    owner->views = cr_calloc(schedule->shape_count, sizeof *owner->views);
+    owner->view_count = owner->views ? schedule->shape_count : 0;
+    owner->plan.action_count = count;
+    owner->plan.actions = cr_calloc(count, sizeof *owner->plan.actions);
+    owner->plan.units = cr_calloc(count, sizeof *owner->plan.units);
+    uint32_t *unit_of_call = cr_calloc(count, sizeof *unit_of_call);
+    uint32_t *waited_at = cr_calloc(count, sizeof *waited_at);
+
+    bool allocated = build.comm_keys && owner->views && owner->plan.actions && owner->plan.units &&
+                     unit_of_call && waited_at;
+    cr_status status =
+        allocated ? fill_plan(&build, unit_of_call, waited_at, error) : cr_out_of_memory(error);
+    free(build.comm_keys);
+    free(unit_of_call);
+    free(waited_at);
+    if (status == CR_OK)
+        *plan = &owner->plan;
+    else
+        cr_plan_free(&owner->plan);
+    return status;
+}
+
+void cr_plan_free(cr_plan *plan)
+{
+    owned_plan *owner = (owned_plan *)plan;
+    if (!owner)
+        return;
+    for (uint32_t shape = 0; shape < owner->view_count; shape++)
+        free(owner->views[shape].received);
+    free(owner->views);
+    free(owner->pairs);
+    free(plan->comms);
+    free(plan->actions);
+    free(plan->units);
+    free(plan->after);
+    free(owner);
+}

@@ -1,0 +1,187 @@
+/* Plans of random programs, held against a brute-force model of what may overlap. */
+#include "replay/engine/plan.h"
+#include "schema/memory.h"
+#include "unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_UNITS = 120,
+    WORLD = 3,
+    MIB = 1 << 20
+};
+
+static cr_error error;
+
+static uint32_t draw(unsigned *seed, uint32_t below)
+{
+    return (uint32_t)rand_r(seed) % below;
+}
+
+static cr_schedule *with_groups(uint32_t group_count)
+{
+    static const uint32_t ranks[WORLD] = {2, 0, 1};
+    cr_schedule *schedule;
+    require_ok(cr_schedule_new(WORLD, "test", &schedule, &error));
+    for (uint32_t i = 0, group; i < group_count; i++)
+        require_ok(cr_schedule_add_group(schedule, "g", ranks, WORLD, &group, &error));
+    return schedule;
+}
+
+/* Adds the op to all its ranks. `call` gives its number, its wait and its stream. */
+static void add_op(cr_schedule *schedule, cr_shape shape, cr_call call, int64_t gap_ns)
+{
+    cr_recorded recorded = {-1, -1, gap_ns, -1};
+    require_ok(cr_schedule_intern_shape(schedule, &shape, &call.shape, &error));
+    for (uint32_t member = 0; member < WORLD; member++) {
+        if (shape.kind == CR_SEND && member != shape.root && member != shape.peer)
+            continue;
+        call.kind = shape.kind == CR_SEND && member == shape.peer ? CR_RECV : shape.kind;
+        require_ok(cr_schedule_add_call(schedule, schedule->groups[shape.group].ranks[member], call,
+                                        &recorded, &error));
+    }
+}
+
+static cr_plan *plan_of(cr_schedule *schedule, cr_plan_options options)
+{
+    cr_plan *plan;
+    require_ok(cr_schedule_seal(schedule, &error));
+    require_ok(cr_plan_build(schedule, 0, options, &plan, &error));
+    return plan;
+}
+
+static cr_schedule *random_schedule(unsigned seed)
+{
+    static const cr_kind kinds[] = {CR_ALL_REDUCE, CR_ALL_GATHER, CR_SCATTER, CR_BARRIER};
+    uint32_t group_count = 1 + draw(&seed, 50), reach = 1 + draw(&seed, 40), streams = 1 + draw(&seed, 3);
+    cr_schedule *schedule = with_groups(group_count);
+    for (uint32_t op = 0; op < MOST_UNITS; op++) {
+        cr_shape shape = {kinds[draw(&seed, CR_COUNT_OF(kinds))], CR_FLOAT32,
+                          .group = draw(&seed, group_count)};
+        shape.elems = draw(&seed, 5000);
+        cr_call call = {op, .wait_before = draw(&seed, 30) ? op + 1 + draw(&seed, reach) : CR_NONE};
+        call.stream = (uint16_t)draw(&seed, streams);
+        add_op(schedule, shape, call, draw(&seed, 3) ? 0 : 1000);
+    }
+    return schedule;
+}
+
+typedef bool unit_set[MOST_UNITS];
+
+static void absorb(unit_set into, unit_set *before, uint32_t unit)
+{
+    into[unit] = true;
+    for (uint32_t other = 0; other < unit; other++)
+        into[other] |= before[unit][other];
+}
+
+/* before[u] is every unit that has ended when u starts, by the rules of backend.h. */
+static void close_order(const cr_plan *plan, unit_set *before)
+{
+    memset(before, 0, MOST_UNITS * sizeof *before);
+    for (uint32_t index = 0; index < plan->unit_count; index++) {
+        const cr_unit *unit = &plan->units[index];
+        for (uint32_t other = 0; other < index; other++)
+            if (plan->units[other].lane == unit->lane)
+                absorb(before[index], before, other);
+        for (uint32_t i = 0; i < unit->after_count; i++) {
+            uint32_t other = plan->after[unit->first_after + i];
+            require(other < index && plan->units[other].lane != unit->lane);
+            absorb(before[index], before, other);
+        }
+    }
+}
+
+static bool share_bytes(const cr_unit *a, const cr_unit *b)
+{
+    return CR_MAX(a->block_offset, b->block_offset) <
+           CR_MIN(a->block_offset + a->block_bytes, b->block_offset + b->block_bytes);
+}
+
+static void waits_communicators_and_shared_bytes_are_ordered(void **state)
+{
+    (void)state;
+    static unit_set before[MOST_UNITS];
+    for (unsigned seed = 0; seed < 300; seed++) {
+        cr_schedule *schedule = random_schedule(seed);
+        cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = 1});
+        const cr_call *calls = schedule->programs[0].calls;
+        unit_set before_gap = {false};
+        close_order(plan, before);
+        for (uint32_t index = 0; index < plan->unit_count; index++) {
+            const cr_unit *unit = &plan->units[index];
+            require(unit->block_offset + unit->block_bytes <= plan->arena_bytes);
+            for (uint32_t i = 0; i < unit->waited_count; i++)
+                absorb(before_gap, before, plan->after[unit->first_waited + i]);
+            for (uint32_t other = 0; other < index; other++) {
+                bool waited = calls[other].wait_before <= index;
+                if (waited || plan->actions[other].comm == plan->actions[index].comm ||
+                    share_bytes(unit, &plan->units[other]))
+                    require(before[index][other]);
+                require(!waited || !unit->gap_ns || before_gap[other]);
+            }
+        }
+        cr_plan_free(plan);
+        cr_schedule_free(schedule);
+    }
+}
+
+static void memory_follows_the_ops_in_flight(void **state)
+{
+    (void)state;
+    cr_schedule *schedule = with_groups(2);
+    for (uint32_t op = 0; op < 10000; op++)
+        add_op(schedule, (cr_shape){CR_ALL_REDUCE, CR_UINT8, .group = op % 2, .elems = 64 * MIB},
+               (cr_call){op, .wait_before = op + 2}, 0);
+    cr_plan *plan = plan_of(schedule, (cr_plan_options){0});
+    assert_int_equal(plan->arena_bytes, 2 * (64 * MIB + 2 * CR_GUARD_BYTES));
+    for (uint32_t unit = 0; unit < plan->unit_count; unit++)
+        for (uint32_t i = 0; i < plan->units[unit].after_count; i++)
+            assert_int_not_equal(plan->after[plan->units[unit].first_after + i], unit - 1);
+    cr_plan_free(plan);
+
+    plan = plan_of(schedule, (cr_plan_options){.blocking = true});
+    assert_int_equal(plan->arena_bytes, 64 * MIB + 2 * CR_GUARD_BYTES);
+    assert_int_equal(plan->lane_count, 1);
+    cr_plan_free(plan);
+    cr_schedule_free(schedule);
+}
+
+static void members_and_splits_are_this_ranks(void **state)
+{
+    (void)state;
+    static const uint64_t counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 9}, received[] = {2, 5, 8};
+    cr_schedule *schedule = with_groups(1);
+    add_op(schedule, (cr_shape){CR_ALL_TO_ALL, CR_INT64, .counts = counts},
+           (cr_call){0, .wait_before = CR_NONE}, 300);
+    add_op(schedule, (cr_shape){CR_SEND, CR_INT64, .root = 2, .peer = 1, .elems = 7},
+           (cr_call){1, .wait_before = CR_NONE}, -1);
+    cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = 0.5});
+
+    const cr_action *exchange = &plan->actions[0], *receive = &plan->actions[1];
+    assert_int_equal(plan->comms[exchange->comm].self, 1);
+    assert_memory_equal(exchange->in_counts, counts + WORLD, sizeof received);
+    assert_memory_equal(exchange->out_counts, received, sizeof received);
+    assert_int_equal(exchange->largest_elems, 24);
+    assert_int_equal(plan->units[0].gap_ns, 150);
+
+    const cr_comm *pair = &plan->comms[receive->comm];
+    assert_int_equal(pair->size, 2);
+    assert_int_equal(pair->ranks[pair->self], 0);
+    assert_int_equal(pair->ranks[receive->root], 1);
+    assert_int_equal(receive->out_elems, 7);
+    assert_int_equal(plan->units[1].gap_ns, 0);
+    cr_plan_free(plan);
+    cr_schedule_free(schedule);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(waits_communicators_and_shared_bytes_are_ordered),
+        cmocka_unit_test(memory_follows_the_ops_in_flight),
+        cmocka_unit_test(members_and_splits_are_this_ranks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
