@@ -1,0 +1,82 @@
+#include "parser/findings.h"
+
+#include "schema/memory.h"
+#include "schema/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const cr_finding_names[CR_FINDING_KIND_COUNT] = {
+    [CR_FINDING_MISMATCH] = "mismatch",
+    [CR_FINDING_SPLITS] = "splits",
+    [CR_FINDING_MISSING_RANKS] = "missing_ranks",
+    [CR_FINDING_MISSING_CALL] = "missing_call",
+    [CR_FINDING_UNMATCHED] = "unmatched",
+    [CR_FINDING_CYCLE] = "cycle",
+    [CR_FINDING_GROUP] = "group",
+    [CR_FINDING_HANG] = "hang",
+};
+
+static int compare_ranks(const void *a, const void *b)
+{
+    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+    return (left > right) - (left < right);
+}
+
+cr_status cr_rank_set_add(cr_rank_set *set, const uint32_t *ranks, size_t count, cr_error *error)
+{
+    if (!CR_RESERVE(set->ranks, set->capacity, set->count + count))
+        return cr_out_of_memory(error);
+    bool ascends = true;
+    for (size_t i = 0; i < count; i++) {
+        ascends = ascends && (set->count == 0 || ranks[i] > set->ranks[set->count - 1]);
+        set->ranks[set->count++] = ranks[i];
+    }
+    if (ascends)
+        return CR_OK;
+    qsort(set->ranks, set->count, sizeof *set->ranks, compare_ranks);
+    size_t kept = 1;
+    for (size_t i = 1; i < set->count; i++)
+        if (set->ranks[i] != set->ranks[kept - 1])
+            set->ranks[kept++] = set->ranks[i];
+    set->count = kept;
+    return CR_OK;
+}
+
+void cr_rank_set_free(cr_rank_set *set)
+{
+    free(set->ranks);
+    *set = (cr_rank_set){0};
+}
+
+cr_status cr_findings_add(cr_findings *findings, cr_finding_kind kind, const uint32_t *ranks,
+                          size_t rank_count, bool suspect, cr_error *error, const char *format, ...)
+{
+    if (!CR_RESERVE(findings->items, findings->capacity, findings->count + 1))
+        return cr_out_of_memory(error);
+    cr_finding *finding = &findings->items[findings->count];
+    *finding = (cr_finding){.kind = kind};
+    va_list values;
+    va_start(values, format);
+    int length = vasprintf(&finding->message, format, values);
+    va_end(values);
+    if (length < 0)
+        return cr_out_of_memory(error);
+    findings->count++;
+    cr_text_clean(finding->message);
+    CR_TRY(cr_rank_set_add(&finding->ranks, ranks, rank_count, error));
+    return suspect ? cr_rank_set_add(&findings->suspects, ranks, rank_count, error) : CR_OK;
+}
+
+void cr_findings_free(cr_findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        cr_rank_set_free(&findings->items[i].ranks);
+        free(findings->items[i].message);
+    }
+    cr_rank_set_free(&findings->suspects);
+    free(findings->items);
+    *findings = (cr_findings){0};
+}

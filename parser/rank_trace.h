@@ -1,0 +1,135 @@
+/* What every reader produces: one rank's ops as they were recorded.
+ *
+ * A reader marks what its format lacks as unknown and guesses nothing. The linker fills such gaps from the
+ * other ranks or from one default, and writes the note. Ops go in and come out by value, because they are
+ * stored packed: about 24 bytes each, and 8 more for each kind of time that the format has. */
+#ifndef CR_PARSER_RANK_TRACE_H
+#define CR_PARSER_RANK_TRACE_H
+
+#include "parser/group_table.h"
+
+#define CR_UNKNOWN_ELEMS UINT64_MAX
+#define CR_UNKNOWN_DTYPE CR_DTYPE_COUNT
+#define CR_UNKNOWN_REDOP CR_REDOP_COUNT
+
+/* Values of `wait_before`, beside the index of a later op. */
+#define CR_WAIT_AT_ONCE UINT32_C(0)   /* synchronous */
+#define CR_WAIT_NEVER CR_NONE         /* asynchronous, and no wait was seen */
+#define CR_WAIT_UNKNOWN (CR_NONE - 1) /* replayed as synchronous, but no proof of a deadlock */
+
+enum {
+    CR_OP_BATCHED_WITH_NEXT = 1, /* sends and receives only */
+    CR_OP_ROOT_IS_MEMBER = 2,    /* `root` counts within the group; without this flag it is global */
+    CR_OP_SIZES_IN_BYTES = 4,    /* sizes and splits count bytes, because the type is unknown */
+    CR_OP_UNEVEN = 8,            /* it had splits, which are lost */
+    CR_OP_UNFINISHED = 16,       /* in a dump: it had not ended when the dump was taken */
+};
+
+typedef struct {
+    cr_kind kind;
+    cr_dtype dtype; /* or CR_UNKNOWN_DTYPE */
+    cr_redop redop; /* or CR_UNKNOWN_REDOP */
+    uint8_t flags;
+    uint32_t group; /* in the trace's table, or CR_NONE if not recorded */
+    uint32_t root;  /* the root, or the other end of a transfer; CR_NONE if unknown or any source */
+    int32_t tag;    /* of a transfer; 0 where there are none */
+    /* This rank's whole input and output, or CR_UNKNOWN_ELEMS. A recv has only an output; off the root,
+     * a scatter has no input and a gather no output. For kinds with one buffer, either size will do. */
+    uint64_t in_elems, out_elems;
+    /* Elements by member, or NULL if even or not recorded: `in_splits` for all_to_all, reduce_scatter and
+     * a scatter's root; `out_splits` for all_to_all, all_gather and a gather's root. */
+    const uint64_t *in_splits, *out_splits;
+    uint32_t in_split_count, out_split_count;
+    uint32_t wait_before; /* the rank waits for this op before it starts the op of that index */
+    uint16_t stream;      /* from cr_rank_trace_stream, or 0 */
+    uint64_t place;       /* for messages: a node id, line number or byte offset */
+    int64_t sequence;     /* the recorded number within its group, or -1; transfers count apart */
+    cr_recorded recorded; /* `start_ns` may have any origin, since the linker subtracts the rank's first */
+} cr_trace_op;
+
+/* In a graph, a node is an op's index, or this bit and a junction's. A junction ends with its inputs. */
+#define CR_JUNCTION (UINT32_C(1) << 31)
+
+typedef struct {
+    uint32_t before, after;
+} cr_dependency;
+
+typedef struct {
+    const char *reason; /* static; completes "12 records were set aside: ..." */
+    uint64_t count;
+    bool lost; /* they may have been ops, as a torn line may: a mismatch can be the recorder's doing */
+} cr_set_aside;
+
+/* All zeros, then cr_rank_trace_init. The reader sets the first block of fields itself. */
+typedef struct {
+    uint32_t rank;        /* global; CR_NONE until it is known, which it must be for linking */
+    uint32_t world_size;  /* 0 if not recorded */
+    bool records_batches; /* a transfer without CR_OP_BATCHED_WITH_NEXT is known to be in no batch */
+    bool is_graph;        /* `dependencies` order the ops; `wait_before` means nothing */
+    bool is_window;       /* records may be missing anywhere: `sequence` says which collectives match */
+    bool is_dump;         /* taken from a job that may have hung: see CR_OP_UNFINISHED */
+    cr_group_table groups;
+    cr_notes notes; /* without rank or file, so that the ranks' equal notes become one */
+
+    char *path;
+    const char *place_name; /* static: "node", "line", "byte" */
+    uint32_t op_count, junction_count;
+    cr_dependency *dependencies;
+    size_t dependency_count, dependency_capacity;
+    cr_set_aside *set_aside; /* records read = op_count + these counts */
+    size_t set_aside_count, set_aside_capacity;
+    struct cr_op_store *store;
+} cr_rank_trace;
+
+cr_status cr_rank_trace_init(cr_rank_trace *trace, const char *path, const char *place_name, cr_error *error);
+void cr_rank_trace_free(cr_rank_trace *trace); /* also takes all zeros */
+
+/* A synchronous op of which nothing but the kind is known. Start every op from this. */
+cr_trace_op cr_trace_op_new(cr_kind kind);
+
+/* Appends a copy, in the order of issue. On CR_BAD_INPUT (a limit) the caller adds the place. */
+cr_status cr_rank_trace_add(cr_rank_trace *trace, const cr_trace_op *op, cr_error *error);
+
+/* The splits that it points to last as long as the trace. */
+cr_trace_op cr_rank_trace_op(const cr_rank_trace *trace, uint32_t index);
+
+/* Replaces an op, as when another file knows more about it. */
+cr_status cr_rank_trace_set(cr_rank_trace *trace, uint32_t index, const cr_trace_op *op, cr_error *error);
+
+/* The rank waits for op `index` now: before the next op that is added. An earlier recorded wait stands. */
+void cr_rank_trace_wait(cr_rank_trace *trace, uint32_t index);
+
+/* Numbers a recorded stream or thread, whatever its `id`, from 1. */
+cr_status cr_rank_trace_stream(cr_rank_trace *trace, uint64_t id, uint16_t *stream, cr_error *error);
+
+/* Graphs only. Ops and junctions must each be added after all the nodes that they depend on. */
+uint32_t cr_rank_trace_junction(cr_rank_trace *trace);
+cr_status cr_rank_trace_depend(cr_rank_trace *trace, uint32_t before, uint32_t after, cr_error *error);
+
+/* Counts records that were read and are not ops. */
+cr_status cr_rank_trace_set_aside(cr_rank_trace *trace, const char *reason, uint64_t count, bool lost,
+                                  cr_error *error);
+
+/* "gpt.2.et: node 118" */
+typedef struct {
+    char text[288];
+} cr_place;
+cr_place cr_rank_trace_place(const cr_rank_trace *trace, uint32_t index);
+
+/* For loops over millions of ops, which cannot afford to unpack each. Ops of one rank with the same `form`
+ * agree in all from `kind` to `out_split_count`, but for `tag` and the flags of batches and dumps. */
+typedef struct {
+    uint64_t place;
+    uint32_t form, wait_before;
+    int32_t tag;
+    uint16_t stream;
+    uint8_t kind, flags;
+} cr_packed_op;
+const cr_packed_op *cr_rank_trace_packed(const cr_rank_trace *trace);
+uint32_t cr_rank_trace_form_count(const cr_rank_trace *trace);
+cr_trace_op cr_rank_trace_form(const cr_rank_trace *trace, uint32_t form);
+
+/* False if no op has a time or a step. */
+bool cr_rank_trace_has_times(const cr_rank_trace *trace);
+
+#endif
