@@ -1,0 +1,107 @@
+#include "schema/schedule_file.h"
+
+#include "schema/output.h"
+#include "schema/schedule_codec.h"
+
+#include <inttypes.h>
+
+const cr_container_type cr_schedule_file_type = {"schedule", 1};
+
+cr_status cr_schedule_encode(const cr_schedule *schedule, cr_bytes *out, cr_error *error)
+{
+    cr_container_writer writer = {0};
+    cr_bytes plain = {0};
+    cr_status status = CR_OK;
+    for (uint32_t part = 0; part <= schedule->world_size && status == CR_OK; part++) {
+        plain.size = 0;
+        status = part == 0 ? cr_schedule_encode_head(schedule, &plain, error)
+                           : cr_schedule_encode_program(schedule, part - 1, &plain, error);
+        if (status == CR_OK)
+            status = cr_container_add(&writer, plain.data, plain.size, error);
+    }
+    if (status == CR_OK)
+        status = cr_container_finish(&writer, &cr_schedule_file_type, out, error);
+    cr_bytes_free(&plain);
+    cr_container_writer_free(&writer);
+    return status;
+}
+
+static cr_status read_program(cr_container *file, cr_bytes *plain, cr_schedule *schedule, uint32_t rank,
+                              cr_error *error)
+{
+    if (rank >= schedule->world_size)
+        return cr_fail(error, CR_BAD_INPUT, "there is no rank %" PRIu32 " in a world of %" PRIu32, rank,
+                       schedule->world_size);
+    cr_status status = cr_container_read(file, rank + 1, plain, error);
+    if (status == CR_OK)
+        status = cr_schedule_decode_program(plain->data, plain->size, schedule, rank, error);
+    if (status != CR_OK)
+        cr_error_prefix(error, "rank %" PRIu32, rank);
+    return status;
+}
+
+/* `only_rank` is CR_NONE for all of them. */
+static cr_status read_parts(cr_container *file, cr_bytes *plain, uint32_t only_rank, cr_schedule **schedule,
+                            cr_error *error)
+{
+    CR_TRY(cr_container_read(file, 0, plain, error));
+    CR_TRY(cr_schedule_decode_head(plain->data, plain->size, schedule, error));
+    uint32_t world_size = (*schedule)->world_size;
+    if (file->part_count - 1 != world_size)
+        return cr_fail(error, CR_BAD_INPUT, "the file has programs for %" PRIu32 " of %" PRIu32 " ranks",
+                       file->part_count - 1, world_size);
+    if (only_rank != CR_NONE)
+        return read_program(file, plain, *schedule, only_rank, error);
+    for (uint32_t rank = 0; rank < world_size; rank++)
+        CR_TRY(read_program(file, plain, *schedule, rank, error));
+    return cr_schedule_seal(*schedule, error);
+}
+
+/* Takes the status of opening `file`, and closes it. */
+static cr_status read_and_close(cr_container *file, cr_status status, uint32_t only_rank,
+                                cr_schedule **schedule, cr_error *error)
+{
+    cr_bytes plain = {0};
+    *schedule = NULL;
+    if (status == CR_OK)
+        status = read_parts(file, &plain, only_rank, schedule, error);
+    if (status != CR_OK) {
+        cr_schedule_free(*schedule);
+        *schedule = NULL;
+    }
+    cr_bytes_free(&plain);
+    cr_container_close(file);
+    return status;
+}
+
+cr_status cr_schedule_decode(const uint8_t *data, size_t size, cr_schedule **schedule, cr_error *error)
+{
+    cr_container file;
+    cr_status status = cr_container_open(&file, &cr_schedule_file_type, data, size, error);
+    return read_and_close(&file, status, CR_NONE, schedule, error);
+}
+
+cr_status cr_schedule_load_rank(const char *path, uint32_t rank, cr_schedule **schedule, cr_error *error)
+{
+    cr_container file;
+    cr_status status = cr_container_open_file(&file, &cr_schedule_file_type, path, error);
+    status = read_and_close(&file, status, rank, schedule, error);
+    if (status != CR_OK)
+        cr_error_prefix(error, "%s", path);
+    return status;
+}
+
+cr_status cr_schedule_load(const char *path, cr_schedule **schedule, cr_error *error)
+{
+    return cr_schedule_load_rank(path, CR_NONE, schedule, error);
+}
+
+cr_status cr_schedule_save(const cr_schedule *schedule, const char *path, cr_error *error)
+{
+    cr_bytes bytes = {0};
+    cr_status status = cr_schedule_encode(schedule, &bytes, error);
+    if (status == CR_OK)
+        status = cr_output_save(path, bytes.data, bytes.size, error);
+    cr_bytes_free(&bytes);
+    return status;
+}
