@@ -1,0 +1,80 @@
+#include "parser/synth/job.h"
+
+#include "schema/memory.h"
+
+#include <inttypes.h>
+
+bool cr_job_count(cr_job *job, uint64_t calls)
+{
+    job->calls += calls;
+    if (job->status == CR_OK &&
+        (job->calls > CR_MAX_CALLS_PER_RANK || job->calls * job->options->ranks > CR_SYNTH_MAX_CALLS))
+        job->status = cr_fail(job->error, CR_BAD_INPUT,
+                              "the schedule would be past the limit of %" PRIu32
+                              " ops on one rank, or %" PRIu64 " on all ranks together",
+                              CR_MAX_CALLS_PER_RANK, CR_SYNTH_MAX_CALLS);
+    return job->status == CR_OK && job->schedule;
+}
+
+uint32_t cr_job_shape(cr_job *job, cr_shape shape)
+{
+    uint32_t index = 0;
+    if (job->status == CR_OK)
+        job->status = cr_schedule_intern_shape(job->schedule, &shape, &index, job->error);
+    return index;
+}
+
+void cr_job_add_call(cr_job *job, uint32_t rank, cr_call call)
+{
+    uint32_t tflops = job->options->tflops;
+    cr_recorded times = {.start_ns = -1, .duration_ns = -1, .step = job->step};
+    if (tflops)
+        times.gap_ns = (int64_t)CR_MIN(job->flops / tflops / 1e3, 1e18);
+    call.wait_before = call.stream ? CR_NONE : job->schedule->programs[rank].call_count + 1;
+    if (job->status == CR_OK)
+        job->status = cr_schedule_add_call(job->schedule, rank, call, tflops ? &times : NULL, job->error);
+}
+
+void cr_job_add_collective(cr_job *job, cr_shape shape, uint16_t stream)
+{
+    const cr_group *group = &job->schedule->groups[shape.group];
+    cr_call call = {
+        .op = job->next_op++, .shape = cr_job_shape(job, shape), .stream = stream, .kind = shape.kind};
+    for (uint32_t member = 0; member < group->size; member++)
+        cr_job_add_call(job, group->ranks[member], call);
+}
+
+uint32_t cr_job_start(cr_job *job, cr_job_family family, cr_shape shape, uint16_t stream)
+{
+    if (!cr_job_count(job, 1))
+        return CR_JOB_NO_CALL;
+    for (uint32_t i = 0; i < family.group_count; i++) {
+        shape.group = family.first_group + i;
+        cr_job_add_collective(job, shape, stream);
+    }
+    job->flops = 0;
+    return (uint32_t)job->calls - 1;
+}
+
+/* Only patterns whose ranks all make the same calls are asynchronous, so one index serves every rank. */
+static void wait_for_range(cr_job *job, uint32_t first, uint32_t end)
+{
+    for (uint32_t rank = 0; job->schedule && job->status == CR_OK && rank < job->options->ranks; rank++) {
+        cr_program *program = &job->schedule->programs[rank];
+        for (uint32_t index = first; index < end; index++)
+            if (program->calls[index].wait_before == CR_NONE)
+                program->calls[index].wait_before = program->call_count;
+    }
+}
+
+void cr_job_wait(cr_job *job, uint32_t call)
+{
+    if (call != CR_JOB_NO_CALL)
+        wait_for_range(job, call, call + 1);
+}
+
+void cr_job_wait_all(cr_job *job)
+{
+    wait_for_range(job, job->settled, (uint32_t)job->calls);
+    job->settled = (uint32_t)job->calls;
+}
