@@ -1,0 +1,246 @@
+/* The mpi back end: buffers in host memory, and MPI's collectives. This file sets it up and takes it down. */
+#include "replay/engine/backend.h"
+
+#include "replay/mpi/host_memory.h"
+#include "replay/mpi/lanes.h"
+#include "replay/mpi/reductions.h"
+#include "schema/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define PIECE_VARIABLE "COLLREPLAY_MPI_PIECE_BYTES"
+
+enum {
+    PAGE_BYTES = 4096,
+    HUGE_PAGE_BYTES = 2 << 20,
+    CLEAR_STEP_BYTES = 16 << 20,
+};
+
+struct cr_backend {
+    cr_mpi_lanes lanes;
+    cr_mpi_job job;
+    cr_backend_config config;
+    uint32_t connected; /* communicators made */
+};
+
+static cr_status choose_piece_bytes(uint64_t *bytes, cr_error *error)
+{
+    const char *text = getenv(PIECE_VARIABLE);
+    *bytes = CR_MPI_MAX_PIECE_BYTES;
+    if (!text)
+        return CR_OK;
+    char *end;
+    *bytes = strtoull(text, &end, 10);
+    if (*end || *bytes < sizeof(uint64_t) || *bytes > CR_MPI_MAX_PIECE_BYTES)
+        return cr_fail(error, CR_BAD_INPUT, PIECE_VARIABLE " is '%s'; give a number from 8 to %" PRIu64, text,
+                       CR_MPI_MAX_PIECE_BYTES);
+    return CR_OK;
+}
+
+static cr_status describe(cr_backend_info *info, cr_error *error)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    CR_TRY(cr_mpi_check(MPI_Get_library_version(version, &length), "MPI_Get_library_version", error));
+    *info = (cr_backend_info){.free_bytes = cr_host_free_bytes(""), .memory_is_shared = true};
+    snprintf(info->description, sizeof info->description, "%.*s, host memory", (int)strcspn(version, ",\n"),
+             version);
+    return CR_OK;
+}
+
+static cr_status mpi_open(const cr_backend_config *config, cr_backend **self, cr_backend_info *info,
+                          cr_error *error)
+{
+    uint64_t piece_bytes;
+    CR_TRY(choose_piece_bytes(&piece_bytes, error));
+    CR_TRY(describe(info, error));
+    CR_TRY(cr_mpi_check(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler",
+                        error));
+    if (piece_bytes != CR_MPI_MAX_PIECE_BYTES)
+        CR_TRY(cr_notes_add(config->notes, error, PIECE_VARIABLE " cuts large ops into pieces of %s",
+                            cr_text_bytes(piece_bytes).text));
+    *self = cr_calloc(1, sizeof **self);
+    if (!*self)
+        return cr_out_of_memory(error);
+    (*self)->config = *config;
+    (*self)->job.piece_bytes = piece_bytes;
+    return CR_OK;
+}
+
+static cr_status create_ops(cr_mpi_job *job, cr_error *error)
+{
+    for (int dtype = 0; dtype < CR_DTYPE_COUNT; dtype++)
+        for (int redop = 0; redop < CR_REDOP_COUNT; redop++) {
+            MPI_User_function *own = cr_mpi_own_function(dtype, redop);
+            job->ops[dtype][redop] = cr_mpi_builtin_op(dtype, redop);
+            if (own)
+                CR_TRY(
+                    cr_mpi_check(MPI_Op_create(own, true, &job->ops[dtype][redop]), "MPI_Op_create", error));
+        }
+    return CR_OK;
+}
+
+static cr_status free_ops(cr_mpi_job *job, cr_error *error)
+{
+    for (int dtype = 0; dtype < CR_DTYPE_COUNT; dtype++)
+        for (int redop = 0; redop < CR_REDOP_COUNT; redop++)
+            if (job->ops[dtype][redop] && job->ops[dtype][redop] != cr_mpi_builtin_op(dtype, redop))
+                CR_TRY(cr_mpi_check(MPI_Op_free(&job->ops[dtype][redop]), "MPI_Op_free", error));
+    return CR_OK;
+}
+
+static cr_status allocate_arena(cr_mpi_job *job, cr_error *error)
+{
+    uint64_t bytes = job->plan->arena_bytes;
+    bool huge = bytes >= HUGE_PAGE_BYTES;
+    void *arena;
+    if (posix_memalign(&arena, huge ? HUGE_PAGE_BYTES : PAGE_BYTES, CR_MAX(bytes, 1)) != 0)
+        return cr_fail(error, CR_ENVIRONMENT,
+                       "cannot allocate %s of host memory; --max-bytes caps each op's size",
+                       cr_text_bytes(bytes).text);
+    if (huge) /* only advice: small pages work too, and take longer to fault in */
+        (void)madvise(arena, bytes, MADV_HUGEPAGE);
+    job->arena = arena;
+    return CR_OK;
+}
+
+/* A user who measures MPI's own algorithms must know where they are not the ones that ran. */
+static cr_status note_slices(const cr_backend *self, cr_error *error)
+{
+    const cr_plan *plan = self->job.plan;
+    for (uint32_t i = 0; i < plan->unit_count; i++)
+        if (cr_mpi_method_of(&self->job, &plan->units[i]) == CR_MPI_SLICES)
+            return cr_notes_add(
+                self->config.notes, error,
+                "ops with more than %s of shards on a rank run in slices, as sends and receives "
+                "or as one reduce for each member, not as MPI's collective of their kind",
+                cr_text_bytes(CR_MPI_PIECES_KEPT_WHOLE * self->job.piece_bytes).text);
+    return CR_OK;
+}
+
+static cr_status mpi_allocate(cr_backend *self, const cr_plan *plan, const cr_tile *tiles,
+                              uint32_t tile_count, size_t check_count, cr_error *error)
+{
+    (void)tile_count;
+    (void)check_count;
+    self->job.plan = plan;
+    self->job.comms = cr_calloc(plan->comm_count, sizeof(MPI_Comm));
+    if (!self->job.comms)
+        return cr_out_of_memory(error);
+    CR_TRY(create_ops(&self->job, error));
+    CR_TRY(allocate_arena(&self->job, error));
+    CR_TRY(note_slices(self, error));
+    return cr_mpi_lanes_init(&self->lanes, &self->job, tiles, self->config.progress, error);
+}
+
+/* Ranks that cut an op differently would hang, or mix up its pieces. */
+static cr_status agree_on_pieces(const cr_backend *self, cr_error *error)
+{
+    int64_t extremes[2] = {(int64_t)self->job.piece_bytes, -(int64_t)self->job.piece_bytes};
+    CR_TRY(cr_mpi_check(MPI_Allreduce(MPI_IN_PLACE, extremes, 2, MPI_INT64_T, MPI_MAX, self->config.world),
+                        "MPI_Allreduce", error));
+    if (extremes[0] != -extremes[1])
+        return cr_fail(error, CR_BAD_INPUT,
+                       PIECE_VARIABLE " differs between ranks; set it on all or on none");
+    return CR_OK;
+}
+
+/* Only members take part, so the cost follows the groups that a rank is in, not the job's. */
+static int create_comm(MPI_Comm world, MPI_Group everyone, const cr_comm *planned, MPI_Comm *comm)
+{
+    /* Open MPI sends its own messages on `world` with this tag: the highest that MPI guarantees. */
+    const int tag = 32767;
+    MPI_Group members;
+    int code = MPI_Group_incl(everyone, (int)planned->size, (const int *)planned->ranks, &members);
+    if (code != MPI_SUCCESS)
+        return code;
+    code = MPI_Comm_create_group(world, members, tag, comm);
+    if (code == MPI_SUCCESS)
+        code = MPI_Comm_set_errhandler(*comm, MPI_ERRORS_RETURN);
+    int freed = MPI_Group_free(&members);
+    return code != MPI_SUCCESS ? code : freed;
+}
+
+static cr_status mpi_connect(cr_backend *self, cr_error *error)
+{
+    const cr_plan *plan = self->job.plan;
+    MPI_Group everyone;
+    CR_TRY(agree_on_pieces(self, error));
+    CR_TRY(cr_mpi_check(MPI_Comm_group(self->config.world, &everyone), "MPI_Comm_group", error));
+    for (; self->connected < plan->comm_count; self->connected++) {
+        const cr_comm *planned = &plan->comms[self->connected];
+        int code = create_comm(self->config.world, everyone, planned, &self->job.comms[self->connected]);
+        if (code != MPI_SUCCESS) {
+            cr_mpi_failure(code, "cannot create a communicator", error);
+            cr_error_prefix(error, "ranks %s", cr_text_ranks(planned->ranks, planned->size).text);
+            (void)MPI_Group_free(&everyone);
+            return CR_ENVIRONMENT;
+        }
+        cr_progress_tick(self->config.progress);
+    }
+    return cr_mpi_check(MPI_Group_free(&everyone), "MPI_Group_free", error);
+}
+
+static cr_status mpi_clear(cr_backend *self, cr_error *error)
+{
+    (void)error;
+    uint64_t bytes = self->job.plan->arena_bytes;
+    for (uint64_t done = 0; done < bytes; done += CLEAR_STEP_BYTES) {
+        memset(self->job.arena + done, 0, CR_MIN(bytes - done, CLEAR_STEP_BYTES));
+        cr_progress_tick(self->config.progress);
+    }
+    return CR_OK;
+}
+
+static cr_status mpi_begin_pass(cr_backend *self, cr_pass *pass, cr_error *error)
+{
+    (void)error;
+    cr_mpi_lanes_begin_pass(&self->lanes, pass);
+    return CR_OK;
+}
+
+static cr_status mpi_issue(cr_backend *self, uint32_t unit, const cr_work *work, cr_error *error)
+{
+    return cr_mpi_lanes_issue(&self->lanes, unit, work, error);
+}
+
+static cr_status mpi_wait(cr_backend *self, uint32_t unit, cr_error *error)
+{
+    return cr_mpi_lanes_wait(&self->lanes, unit, error);
+}
+
+static cr_status mpi_end_pass(cr_backend *self, cr_error *error)
+{
+    return cr_mpi_lanes_end_pass(&self->lanes, error);
+}
+
+static cr_status mpi_close(cr_backend *self, cr_error *error)
+{
+    cr_status status = free_ops(&self->job, error);
+    for (uint32_t i = 0; i < self->connected && status == CR_OK; i++) {
+        status = cr_mpi_check(MPI_Comm_free(&self->job.comms[i]), "MPI_Comm_free", error);
+        cr_progress_tick(self->config.progress);
+    }
+    cr_mpi_lanes_free(&self->lanes);
+    free(self->job.arena);
+    free(self->job.comms);
+    free(self);
+    return status;
+}
+
+const cr_backend_ops cr_backend_mpi = {
+    .name = "mpi",
+    .open = mpi_open,
+    .allocate = mpi_allocate,
+    .connect = mpi_connect,
+    .clear = mpi_clear,
+    .begin_pass = mpi_begin_pass,
+    .issue = mpi_issue,
+    .wait = mpi_wait,
+    .end_pass = mpi_end_pass,
+    .close = mpi_close,
+};

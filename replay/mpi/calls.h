@@ -1,0 +1,71 @@
+/* Turns a unit into MPI calls.
+ *
+ * A large unit runs as *pieces*, one after another. That keeps counts within MPI's int, bounds MPI's own
+ * temporary buffers, and shows the watchdog that a long op is moving. */
+#ifndef CR_REPLAY_MPI_CALLS_H
+#define CR_REPLAY_MPI_CALLS_H
+
+#include "replay/engine/backend.h"
+
+/* What the calls work on. */
+typedef struct {
+    const cr_plan *plan;
+    MPI_Comm *comms; /* as the plan's */
+    MPI_Op ops[CR_DTYPE_COUNT][CR_REDOP_COUNT];
+    uint8_t *arena;
+    uint64_t piece_bytes; /* the same on all ranks; from 8 bytes to CR_MPI_MAX_PIECE_BYTES */
+} cr_mpi_job;
+
+#define CR_MPI_MAX_PIECE_BYTES (UINT64_C(128) << 20)
+
+/* MPI has no collective for a slice of every shard, so an op with shards stays whole up to this many pieces.
+ */
+enum {
+    CR_MPI_PIECES_KEPT_WHOLE = 8
+};
+
+/* What MPI holds on to while a piece is in flight. Each lane has its own. */
+typedef struct {
+    MPI_Request *requests;
+    int *layout;     /* counts and displacements of uneven shards */
+    uint8_t *scaled; /* a floating average's input, where the original must not change */
+    size_t request_count;
+    size_t request_capacity, layout_capacity, scaled_capacity;
+} cr_mpi_room;
+
+typedef enum {
+    CR_MPI_WHOLE,  /* one buffer: MPI's call for the kind, on each piece */
+    CR_MPI_SHARDS, /* MPI's call for the kind, once */
+    CR_MPI_SLICES, /* each piece moves or reduces a slice of every shard */
+    CR_MPI_BATCH,  /* all sends and receives at once */
+} cr_mpi_method;
+
+/* Every member of a collective gets the same answer. */
+cr_mpi_method cr_mpi_method_of(const cr_mpi_job *job, const cr_unit *unit);
+
+/* Whether starting a piece may hold the thread until peers arrive. */
+static inline bool cr_mpi_blocks(const cr_plan *plan, const cr_unit *unit)
+{
+    return unit->action_count == 1 && plan->actions[unit->first_action].sync_everywhere;
+}
+
+/* Raises the room's capacities to what the unit needs. It allocates nothing. */
+void cr_mpi_room_fit(const cr_mpi_job *job, const cr_unit *unit, cr_mpi_room *room);
+
+/* Starts a piece, counted from 0, and tells whether it is the `last`. The piece is over when the requests
+ * that it leaves in `room` have completed; a blocking call leaves none. Returns MPI's code. */
+int cr_mpi_start_piece(const cr_mpi_job *job, const cr_unit *unit, uint64_t piece, cr_mpi_room *room,
+                       bool *last);
+
+/* Completes the unit's result, once its last piece is over. */
+void cr_mpi_finish(const cr_mpi_job *job, const cr_unit *unit, cr_progress *progress);
+
+/* Sets "WHAT: MPI's words for `code`", and returns CR_ENVIRONMENT. */
+cr_status cr_mpi_failure(int code, const char *what, cr_error *error);
+
+static inline cr_status cr_mpi_check(int code, const char *what, cr_error *error)
+{
+    return code == MPI_SUCCESS ? CR_OK : cr_mpi_failure(code, what, error);
+}
+
+#endif

@@ -1,0 +1,361 @@
+#include "replay/mpi/lanes.h"
+
+#include "schema/clock.h"
+#include "schema/memory.h"
+#include "verify/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NO_UNIT UINT32_MAX
+
+enum {
+    SPAN_STEP_ELEMS = 1 << 20, /* filled or checked between two looks at the other lanes */
+    NAP_NS = 1000000,
+    SPIN_NS = 500000, /* the end of a wait is not slept through, since a sleep may run over */
+};
+
+/* Where the lane's first unit stands. */
+typedef enum {
+    QUEUED,
+    DELAYED,
+    CALLING,
+    CALLED,
+} lane_phase;
+
+typedef struct cr_mpi_lane {
+    uint32_t first;
+    uint32_t head; /* the first unit that has not ended in this pass, or NO_UNIT */
+    lane_phase phase;
+    bool on_last_piece;
+    uint64_t next_piece;
+    size_t completed; /* of the room's requests */
+    uint64_t start_ns;
+    cr_mpi_room room;
+} lane;
+
+static bool allocate_room(cr_mpi_room *room)
+{
+    room->requests = cr_calloc(room->request_capacity, sizeof(MPI_Request));
+    room->layout = cr_calloc(room->layout_capacity, sizeof *room->layout);
+    room->scaled = cr_calloc(room->scaled_capacity, 1);
+    if (room->scaled) /* so that no timed op pays for its page faults */
+        explicit_bzero(room->scaled, room->scaled_capacity);
+    return room->requests && room->layout && room->scaled;
+}
+
+cr_status cr_mpi_lanes_init(cr_mpi_lanes *self, const cr_mpi_job *job, const cr_tile *tiles,
+                            cr_progress *progress, cr_error *error)
+{
+    const cr_plan *plan = job->plan;
+    self->job = job;
+    self->tiles = tiles;
+    self->progress = progress;
+    self->lanes = cr_calloc(plan->lane_count, sizeof *self->lanes);
+    self->busy = cr_calloc(plan->lane_count, sizeof *self->busy);
+    self->next_on_lane = cr_calloc(plan->unit_count, sizeof *self->next_on_lane);
+    self->work = cr_calloc(plan->unit_count, sizeof(const cr_work *));
+    if (!self->lanes || !self->busy || !self->next_on_lane || !self->work)
+        return cr_out_of_memory(error);
+
+    for (uint32_t i = 0; i < plan->lane_count; i++)
+        self->lanes[i].first = NO_UNIT;
+    for (uint32_t unit = plan->unit_count; unit-- > 0;) {
+        lane *l = &self->lanes[plan->units[unit].lane];
+        self->next_on_lane[unit] = l->first;
+        l->first = unit;
+        cr_mpi_room_fit(job, &plan->units[unit], &l->room);
+    }
+    for (uint32_t i = 0; i < plan->lane_count; i++)
+        if (!allocate_room(&self->lanes[i].room))
+            return cr_out_of_memory(error);
+    return CR_OK;
+}
+
+void cr_mpi_lanes_free(cr_mpi_lanes *self)
+{
+    for (uint32_t i = 0; self->lanes && i < self->job->plan->lane_count; i++) {
+        free(self->lanes[i].room.requests);
+        free(self->lanes[i].room.layout);
+        free(self->lanes[i].room.scaled);
+    }
+    free(self->lanes);
+    free(self->busy);
+    free(self->next_on_lane);
+    free((void *)self->work);
+}
+
+static const cr_unit *unit_at(const cr_mpi_lanes *self, uint32_t unit)
+{
+    return &self->job->plan->units[unit];
+}
+
+static bool has_ended(const cr_mpi_lanes *self, uint32_t unit)
+{
+    return unit < self->ended || self->lanes[unit_at(self, unit)->lane].head > unit;
+}
+
+static bool all_ended(const cr_mpi_lanes *self, uint32_t first_after, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (!has_ended(self, self->job->plan->after[first_after + i]))
+            return false;
+    return true;
+}
+
+static cr_status call_failed(const cr_mpi_lanes *self, const lane *l, int code, cr_error *error)
+{
+    uint32_t call = unit_at(self, l->head)->first_action;
+    cr_mpi_failure(code, cr_kinds[self->job->plan->actions[call].kind].name, error);
+    cr_error_prefix(error, "call %u", call);
+    return CR_ENVIRONMENT;
+}
+
+static void start_timing(const cr_mpi_lanes *self, lane *l)
+{
+    if (self->pass->unit_ns || self->pass->start_ns)
+        l->start_ns = cr_now_ns();
+}
+
+static void stop_timing(const cr_mpi_lanes *self, const lane *l)
+{
+    if (self->pass->unit_ns)
+        self->pass->unit_ns[l->head] = cr_now_ns() - l->start_ns;
+    if (self->pass->start_ns)
+        self->pass->start_ns[l->head] = l->start_ns - self->pass_start_ns;
+}
+
+static void begin_calls(lane *l)
+{
+    l->phase = CALLING;
+    l->on_last_piece = false;
+    l->next_piece = 0;
+    l->completed = l->room.request_count = 0;
+}
+
+/* Takes a CALLING lane as far as it goes without waiting, but for a blocking call. */
+static inline cr_status drive_calls(cr_mpi_lanes *self, lane *l, cr_error *error)
+{
+    const cr_unit *unit = unit_at(self, l->head);
+    for (;;) {
+        for (; l->completed < l->room.request_count; l->completed++) {
+            int done, code = MPI_Test(&l->room.requests[l->completed], &done, MPI_STATUS_IGNORE);
+            if (code != MPI_SUCCESS)
+                return call_failed(self, l, code, error);
+            if (!done)
+                return CR_OK;
+            cr_progress_tick(self->progress);
+        }
+        if (l->on_last_piece)
+            break;
+        if (l->next_piece > 0)
+            cr_progress_tick(self->progress);
+        l->completed = 0;
+        int code = cr_mpi_start_piece(self->job, unit, l->next_piece++, &l->room, &l->on_last_piece);
+        if (code != MPI_SUCCESS)
+            return call_failed(self, l, code, error);
+        self->unstarted -= l->on_last_piece;
+    }
+    cr_mpi_finish(self->job, unit, self->progress);
+    stop_timing(self, l);
+    l->phase = CALLED;
+    return CR_OK;
+}
+
+/* Keeps the calls in flight moving, and their stop times true, while the thread fills or checks. */
+static cr_status tend_calls(cr_mpi_lanes *self, cr_error *error)
+{
+    cr_progress_tick(self->progress);
+    for (uint32_t i = 0; i < self->busy_count; i++)
+        if (self->lanes[self->busy[i]].phase == CALLING)
+            CR_TRY(drive_calls(self, &self->lanes[self->busy[i]], error));
+    return CR_OK;
+}
+
+static void keep_evidence(cr_mpi_lanes *self, const uint8_t *data, uint64_t bytes, cr_outcome *outcome)
+{
+    outcome->evidence = self->evidence_count < CR_EVIDENCE_SLOTS ? self->evidence_count++ : UINT32_MAX;
+    if (outcome->evidence != UINT32_MAX)
+        memcpy(self->pass->evidence[outcome->evidence].bytes, data, CR_MIN(bytes, CR_EVIDENCE_BYTES));
+}
+
+/* Checks the span into `outcome`, or fills it if that is NULL. */
+static cr_status visit_span(cr_mpi_lanes *self, const cr_span *span, cr_outcome *outcome, cr_error *error)
+{
+    uint8_t *data = self->job->arena + span->offset;
+    uint64_t elem_bytes = self->tiles[span->tile].elem_bytes, total = span->shard_elems * span->shards;
+    for (uint64_t first = 0; first < total; first += SPAN_STEP_ELEMS) {
+        uint64_t elems = CR_MIN(total - first, SPAN_STEP_ELEMS);
+        if (outcome)
+            cr_span_check(span, self->tiles, first, elems, data + first * elem_bytes, outcome);
+        else
+            cr_span_fill(span, self->tiles, first, elems, data + first * elem_bytes);
+        CR_TRY(tend_calls(self, error));
+    }
+    if (outcome && outcome->wrong)
+        keep_evidence(self, data + outcome->first * elem_bytes, (total - outcome->first) * elem_bytes,
+                      outcome);
+    return CR_OK;
+}
+
+static void tamper(const cr_mpi_lanes *self, const lane *l, const cr_work *work, cr_stage stage)
+{
+    if (work->tamper)
+        work->tamper(work->tamper_context, stage, self->job->arena + unit_at(self, l->head)->block_offset);
+}
+
+static cr_status start_unit(cr_mpi_lanes *self, lane *l, const cr_work *work, cr_error *error)
+{
+    if (!work) {
+        begin_calls(l);
+        start_timing(self, l);
+        return CR_OK;
+    }
+    for (size_t i = 0; i < work->fill_count; i++)
+        CR_TRY(visit_span(self, &work->fills[i], NULL, error));
+    tamper(self, l, work, CR_BEFORE_CALL);
+    l->phase = DELAYED;
+    l->start_ns = cr_now_ns();
+    return CR_OK;
+}
+
+static void end_unit(cr_mpi_lanes *self, lane *l)
+{
+    l->head = self->next_on_lane[l->head];
+    l->phase = QUEUED;
+    while (self->ended < self->issued && has_ended(self, self->ended))
+        self->ended++;
+    atomic_store_explicit(&self->progress->ended, self->ended, memory_order_relaxed);
+    cr_progress_tick(self->progress);
+}
+
+static cr_status check_unit(cr_mpi_lanes *self, const lane *l, const cr_work *work, cr_error *error)
+{
+    tamper(self, l, work, CR_AFTER_CALL);
+    for (size_t i = 0; i < work->check_count; i++)
+        CR_TRY(visit_span(self, &work->checks[i], &self->pass->outcomes[work->first_outcome + i], error));
+    return CR_OK;
+}
+
+/* Takes the lane's issued units as far as they go. */
+static cr_status advance_lane(cr_mpi_lanes *self, lane *l, cr_error *error)
+{
+    while (l->head < self->issued) {
+        const cr_unit *unit = unit_at(self, l->head);
+        const cr_work *work = self->work[l->head];
+        if (l->phase == QUEUED && all_ended(self, unit->first_after, unit->after_count))
+            CR_TRY(start_unit(self, l, work, error));
+        if (l->phase == DELAYED && work && cr_now_ns() - l->start_ns >= work->delay_ns)
+            begin_calls(l);
+        if (l->phase == CALLING)
+            CR_TRY(drive_calls(self, l, error));
+        if (l->phase != CALLED)
+            break;
+        if (work)
+            CR_TRY(check_unit(self, l, work, error));
+        end_unit(self, l);
+    }
+    return CR_OK;
+}
+
+/* With no request to test, MPI may still hold data of sends that have ended here. */
+static cr_status nudge_mpi(cr_error *error)
+{
+    int found;
+    return cr_mpi_check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE),
+                        "MPI_Iprobe", error);
+}
+
+static cr_status advance(cr_mpi_lanes *self, cr_error *error)
+{
+    for (uint32_t i = 0; i < self->busy_count;) {
+        lane *l = &self->lanes[self->busy[i]];
+        CR_TRY(advance_lane(self, l, error));
+        if (l->phase == DELAYED)
+            CR_TRY(nudge_mpi(error));
+        if (l->head < self->issued)
+            i++;
+        else
+            self->busy[i] = self->busy[--self->busy_count];
+    }
+    return CR_OK;
+}
+
+/* MPI moves data only inside its calls, so a gap sleeps only while nothing is in flight. */
+static cr_status keep_gap(cr_mpi_lanes *self, const cr_unit *unit, cr_error *error)
+{
+    while (!all_ended(self, unit->first_waited, unit->waited_count))
+        CR_TRY(advance(self, error));
+    for (uint64_t start = cr_now_ns(), spent = 0; spent < unit->gap_ns; spent = cr_now_ns() - start) {
+        uint64_t left = unit->gap_ns - spent;
+        cr_progress_tick(self->progress);
+        if (self->busy_count > 0) {
+            CR_TRY(advance(self, error));
+            continue;
+        }
+        if (left > SPIN_NS)
+            nanosleep(&(struct timespec){.tv_nsec = (long)CR_MIN(left - SPIN_NS, NAP_NS)}, NULL);
+        CR_TRY(nudge_mpi(error));
+    }
+    return CR_OK;
+}
+
+void cr_mpi_lanes_begin_pass(cr_mpi_lanes *self, cr_pass *pass)
+{
+    for (uint32_t i = 0; i < self->job->plan->lane_count; i++)
+        self->lanes[i].head = self->lanes[i].first;
+    self->issued = self->ended = self->evidence_count = 0;
+    atomic_store_explicit(&self->progress->ended, 0, memory_order_relaxed);
+    self->pass = pass;
+    self->pass_start_ns = cr_now_ns();
+}
+
+/* The commonest case, a blocking call with nothing else in flight, needs no queue. */
+static cr_status run_alone(cr_mpi_lanes *self, lane *l, cr_error *error)
+{
+    self->issued++;
+    self->unstarted++;
+    begin_calls(l);
+    start_timing(self, l);
+    while (l->phase == CALLING)
+        CR_TRY(drive_calls(self, l, error));
+    end_unit(self, l);
+    return CR_OK;
+}
+
+cr_status cr_mpi_lanes_issue(cr_mpi_lanes *self, uint32_t unit, const cr_work *work, cr_error *error)
+{
+    const cr_unit *planned = unit_at(self, unit);
+    lane *l = &self->lanes[planned->lane];
+    if (planned->gap_ns > 0)
+        CR_TRY(keep_gap(self, planned, error));
+    bool blocks = cr_mpi_blocks(self->job->plan, planned);
+    if (blocks && !work && self->busy_count == 0)
+        return run_alone(self, l, error);
+
+    /* A blocking call would keep us from making an earlier unit's calls, which a peer may need first. */
+    while (blocks && self->unstarted > 0)
+        CR_TRY(advance(self, error));
+    if (l->head == unit)
+        self->busy[self->busy_count++] = planned->lane;
+    self->work[unit] = work;
+    self->issued++;
+    self->unstarted++;
+    CR_TRY(advance(self, error));
+    return blocks ? cr_mpi_lanes_wait(self, unit, error) : CR_OK;
+}
+
+cr_status cr_mpi_lanes_wait(cr_mpi_lanes *self, uint32_t unit, cr_error *error)
+{
+    while (!has_ended(self, unit))
+        CR_TRY(advance(self, error));
+    return CR_OK;
+}
+
+cr_status cr_mpi_lanes_end_pass(cr_mpi_lanes *self, cr_error *error)
+{
+    while (self->busy_count > 0)
+        CR_TRY(advance(self, error));
+    self->pass->step_ns = cr_now_ns() - self->pass_start_ns;
+    return CR_OK;
+}
