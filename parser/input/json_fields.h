@@ -8,6 +8,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define CR_MAX_JSON_DEPTH 64
+
+/* In one parsed piece of text, which bounds json-c's memory to some 300 MiB. */
+#define CR_MAX_JSON_VALUES 3000000
+
+/* Times beyond this, the year 2096, are refused, so that two can be added. */
+#define CR_MAX_TIME_NS INT64_C(4000000000000000000)
+
+bool cr_json_fits(const char *text, size_t size);
+
 /* Parses one whole value, such as a log's line or a list inside a string. The caller puts `*value`. */
 cr_status cr_json_parse(const char *text, size_t size, json_object **value, cr_error *error);
 
@@ -24,6 +34,7 @@ int64_t cr_json_int_or(json_object *value, int64_t otherwise);
 
 /* Microseconds, whole or fractional, as nanoseconds. Exact: times since 1970 do not fit a double. */
 bool cr_json_micros_as_ns(json_object *value, int64_t *ns);
+bool cr_json_text_micros_as_ns(const char *text, size_t size, int64_t *ns);
 
 /* true or false, also as a number or a string. */
 bool cr_json_bool_or(json_object *value, bool otherwise);

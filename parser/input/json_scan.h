@@ -4,11 +4,8 @@
 #ifndef CR_PARSER_INPUT_JSON_SCAN_H
 #define CR_PARSER_INPUT_JSON_SCAN_H
 
+#include "parser/input/json_fields.h"
 #include "parser/input/stream.h"
-
-#include <json-c/json.h>
-
-#define CR_MAX_JSON_DEPTH 64
 
 typedef enum {
     CR_JSON_END,
