@@ -1,0 +1,48 @@
+#include "parser/formats/format.h"
+
+#include <inttypes.h>
+
+/* A file can name any number of different ops, and each note is compared with those before it. */
+enum {
+    MOST_NOTES = 32
+};
+
+cr_status cr_source_add_trace(cr_source *source, const char *place_name, cr_rank_trace **trace,
+                              cr_error *error)
+{
+    if (source->trace_count == CR_MAX_RANKS)
+        return cr_fail(error, CR_BAD_INPUT, "more ranks than the limit of %" PRIu32, CR_MAX_RANKS);
+    if (!CR_RESERVE(source->traces, source->trace_capacity, source->trace_count + 1))
+        return cr_out_of_memory(error);
+    *trace = &source->traces[source->trace_count++];
+    **trace = (cr_rank_trace){0};
+    return cr_rank_trace_init(*trace, source->path, place_name, error);
+}
+
+cr_status cr_source_truncated(cr_source *source, uint64_t offset, cr_error *error)
+{
+    if (!source->options->salvage)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "byte %" PRIu64 ": the file is truncated; add --salvage to use what comes before",
+                       offset);
+    source->seen_truncated = true;
+    return cr_notes_add(&source->notes, error, "%s is truncated: whatever followed byte %" PRIu64 " is lost",
+                        source->path, offset);
+}
+
+cr_status cr_source_broken(cr_source *source, cr_rank_trace *trace, cr_error *error)
+{
+    if (!source->options->salvage)
+        return cr_fail(error, CR_BAD_INPUT, "%s; add --salvage to go on without this record", error->message);
+    return cr_rank_trace_set_aside(trace, "they are broken (--salvage)", 1, true, error);
+}
+
+cr_status cr_source_unsupported(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error)
+{
+    if (!source->options->skip_unsupported)
+        return cr_fail(error, CR_BAD_INPUT, "cannot replay %.200s; add --skip-unsupported to leave it out",
+                       what);
+    if (trace->notes.count < MOST_NOTES)
+        CR_TRY(cr_notes_add(&trace->notes, error, "left out, since it cannot be replayed: %.200s", what));
+    return cr_rank_trace_set_aside(trace, "they cannot be replayed (--skip-unsupported)", 1, false, error);
+}

@@ -1,0 +1,7 @@
+#include "parser/formats/format.h"
+
+/* In the order of asking: formats with a magic number, then JSON, then logs, and last Chakra's protobuf,
+ * which has no mark of its own. */
+const cr_format *const cr_formats[] = {
+    NULL,
+};

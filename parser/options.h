@@ -1,0 +1,17 @@
+#ifndef CR_PARSER_OPTIONS_H
+#define CR_PARSER_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Which trace to read, and how. It owns nothing. */
+typedef struct {
+    char *const *paths; /* files, folders or prefixes */
+    size_t path_count;
+    const char *format;    /* read only files of this format; NULL for any */
+    const char *groups;    /* a file of groups, in place of one found beside the trace; or NULL */
+    bool salvage;          /* keep what a truncated or broken file still holds */
+    bool skip_unsupported; /* leave out ops that cannot be replayed */
+} cr_trace_options;
+
+#endif

@@ -1,0 +1,76 @@
+#include "replay/cli/trace_options.h"
+
+#include "parser/formats/format.h"
+#include "replay/cli/command.h"
+
+#include <string.h>
+
+enum {
+    KEY_FORMAT = 0x200,
+    KEY_GROUPS,
+    KEY_SALVAGE,
+    KEY_SKIP_UNSUPPORTED,
+};
+
+typedef struct {
+    char text[256];
+} name_list;
+
+static name_list format_names(const char *separator)
+{
+    name_list names = {""};
+    for (size_t i = 0, used = 0; cr_formats[i]; i++, used = strlen(names.text))
+        snprintf(names.text + used, sizeof names.text - used, "%s%s", i ? separator : "",
+                 cr_formats[i]->name);
+    return names;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    cr_trace_options *options = state->input;
+    switch (key) {
+    case KEY_FORMAT:
+        options->format = cr_formats[cr_option_choice(state, "--format", text, format_names("|").text)]->name;
+        return 0;
+    case KEY_GROUPS:
+        options->groups = text;
+        return 0;
+    case KEY_SALVAGE:
+        options->salvage = true;
+        return 0;
+    case KEY_SKIP_UNSUPPORTED:
+        options->skip_unsupported = true;
+        return 0;
+    case ARGP_KEY_ARGS:
+        options->paths = state->argv + state->next;
+        options->path_count = (size_t)(state->argc - state->next);
+        state->next = state->argc;
+        return 0;
+    case ARGP_KEY_END:
+        if (options->path_count == 0)
+            argp_error(state, "name a trace: its files, its folder, or the prefix of its files");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static char *filter_help(int key, const char *text, void *input)
+{
+    (void)input;
+    char *longer;
+    if (key == KEY_FORMAT && asprintf(&longer, "%s: %s", text, format_names(", ").text) >= 0)
+        return longer;
+    return (char *)text;
+}
+
+static const struct argp_option trace_options[] = {
+    {"format", KEY_FORMAT, "NAME", 0, "Read only the files of one format", 0},
+    {"groups", KEY_GROUPS, "FILE", 0, "Take the groups' members from FILE, such as {\"1\": [0, 1]}", 0},
+    {"salvage", KEY_SALVAGE, NULL, 0, "Use what a truncated or broken file still holds", 0},
+    {"skip-unsupported", KEY_SKIP_UNSUPPORTED, NULL, 0, "Leave out ops that cannot be replayed", 0},
+    {0},
+};
+
+const struct argp cr_trace_argp = {
+    .options = trace_options, .parser = parse_option, .args_doc = "TRACE...", .help_filter = filter_help};
