@@ -11,6 +11,7 @@ typedef enum {
     CR_TIMEOUT = 4,
     CR_ENVIRONMENT = 5,
     CR_INCONCLUSIVE = 6,
+    CR_INTERRUPTED = 130, /* as a shell reports Ctrl-C */
 } cr_status;
 
 /* One line that gives the place, the cause and the way out. It is safe to print on a terminal. */

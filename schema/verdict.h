@@ -16,6 +16,17 @@ typedef struct {
     uint64_t failed_ops;
 } cr_tally;
 
+static inline void cr_tally_add(cr_tally *sum, const cr_tally *more)
+{
+    sum->ops += more->ops;
+    sum->bytes += more->bytes;
+    sum->compared_bytes += more->compared_bytes;
+    sum->empty_ops += more->empty_ops;
+    sum->partial_ops += more->partial_ops;
+    sum->unverifiable_ops += more->unverifiable_ops;
+    sum->failed_ops += more->failed_ops;
+}
+
 typedef enum {
     CR_IN_OUTPUT,
     CR_IN_INPUT, /* an input that must not change */

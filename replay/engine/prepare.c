@@ -1,0 +1,131 @@
+/* Resolves and allocates all that a replay needs, before any clock starts. */
+#include "replay/engine/plan.h"
+#include "replay/engine/replayer_state.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cr_status substitute_reductions(cr_replayer *self, const cr_schedule *recorded, cr_error *error)
+{
+    self->schedule = *recorded;
+    self->schedule.shapes = cr_calloc(recorded->shape_count, sizeof(cr_shape));
+    if (!self->schedule.shapes)
+        return cr_out_of_memory(error);
+    for (uint32_t index = 0; index < recorded->shape_count; index++) {
+        const cr_shape *wanted = &recorded->shapes[index];
+        cr_shape *shape = &self->schedule.shapes[index];
+        *shape = *wanted;
+        if (self->ops->substitute && cr_kinds[shape->kind].reduces)
+            self->ops->substitute(&shape->dtype, &shape->redop);
+        if (shape->dtype != wanted->dtype || shape->redop != wanted->redop)
+            CR_TRY(cr_notes_add(&self->results->notes, error,
+                                "%s has no %s of %s; it is replayed and verified as %s of %s",
+                                self->ops->name, cr_redop_names[wanted->redop], cr_dtypes[wanted->dtype].name,
+                                cr_redop_names[shape->redop], cr_dtypes[shape->dtype].name));
+    }
+    return CR_OK;
+}
+
+static cr_status plant_fault(cr_replayer *self, cr_error *error)
+{
+    const cr_settings *asked = &self->job->settings;
+    cr_settings *settled = &self->results->settings;
+    if (self->world->rank == 0)
+        CR_TRY(cr_inject_resolve(asked->injected, &self->schedule, asked->verify != CR_VERIFY_OFF,
+                                 settled->injected, sizeof settled->injected, error));
+    CR_TRY(cr_world_share(self->world, settled->injected, sizeof settled->injected, error));
+    return cr_injector_open(settled->injected, &self->schedule, self->plan, self->world->rank, asked->seed,
+                            &self->injector, error);
+}
+
+static cr_status require_memory(const cr_replayer *self, const cr_backend_info *info, cr_error *error)
+{
+    uint64_t on_host = self->plan->arena_bytes;
+    CR_TRY(cr_world_sum_on_host(self->world, &on_host, error));
+    uint64_t needed = info->memory_is_shared ? on_host : self->plan->arena_bytes;
+    if (needed <= info->free_bytes)
+        return CR_OK;
+    return cr_fail(error, CR_ENVIRONMENT,
+                   "the buffers of %s need %s, but only %s of memory is free; cap the ops with --max-bytes",
+                   info->memory_is_shared ? "this host's ranks" : "this rank", cr_text_bytes(needed).text,
+                   cr_text_bytes(info->free_bytes).text);
+}
+
+static cr_status open_backend(cr_replayer *self, cr_error *error)
+{
+    const cr_world *world = self->world;
+    const cr_settings *asked = &self->job->settings;
+    cr_backend_info info = {0};
+    self->config = (cr_backend_config){
+        .world = world->all,
+        .rank = world->rank,
+        .world_size = world->size,
+        .local_rank = world->local_rank,
+        .local_size = world->local_size,
+        .device_timer = asked->device_timer,
+        .share_gpus = self->job->share_gpus,
+        .graph = asked->graph,
+        .net_plugin = asked->net_plugin[0] ? asked->net_plugin : NULL,
+        .kernels = self->job->kernels,
+        .progress = &world->position->progress,
+        .notes = &self->results->notes,
+    };
+    CR_TRY(self->ops->open(&self->config, &self->backend, &info, error));
+    cr_settings *settled = &self->results->settings;
+    snprintf(settled->description, sizeof settled->description, "%s", info.description);
+    settled->kernels = info.kernels;
+    return require_memory(self, &info, error);
+}
+
+static cr_status allocate(cr_replayer *self, cr_error *error)
+{
+    self->work = cr_calloc(self->plan->unit_count, sizeof *self->work);
+    self->times = cr_calloc(1 + 2 * (size_t)self->plan->unit_count, sizeof *self->times);
+    if (!self->work || !self->times)
+        return cr_out_of_memory(error);
+    if (self->job->settings.verify == CR_VERIFY_OFF)
+        return self->ops->allocate(self->backend, self->plan, NULL, 0, 0, error);
+    CR_TRY(cr_checking_open(self->world, &self->schedule, self->plan, self->job->settings.seed,
+                            &self->checking, error));
+    uint32_t tile_count;
+    const cr_tile *tiles = cr_checking_tiles(self->checking, &tile_count);
+    return self->ops->allocate(self->backend, self->plan, tiles, tile_count,
+                               cr_checking_count(self->checking), error);
+}
+
+cr_status cr_replayer_open(const cr_world *world, const cr_backend_ops *backend, const cr_job *job,
+                           const cr_schedule *schedule, cr_results *results, cr_replayer **replayer,
+                           cr_error *error)
+{
+    cr_replayer *self = *replayer = calloc(1, sizeof *self);
+    if (!self)
+        return cr_out_of_memory(error);
+    *self = (cr_replayer){.world = world, .job = job, .results = results, .ops = backend};
+    cr_plan_options options = {job->settings.blocking, job->settings.gap_scale};
+    CR_TRY(substitute_reductions(self, schedule, error));
+    CR_TRY(cr_plan_build(&self->schedule, world->rank, options, &self->plan, error));
+    if (job->settings.injected[0])
+        CR_TRY(plant_fault(self, error));
+    CR_TRY(open_backend(self, error));
+    CR_TRY(allocate(self, error));
+    CR_TRY(cr_world_meet(world, error));
+    world->position->phase = CR_PHASE_CONNECTING;
+    return backend->connect(self->backend, error);
+}
+
+cr_status cr_replayer_close(cr_replayer *replayer, cr_error *error)
+{
+    replayer->world->position->phase = CR_PHASE_CLOSING;
+    CR_TRY(replayer->ops->close(replayer->backend, error));
+    if (replayer->injector)
+        cr_injector_close(replayer->injector);
+    cr_checking_close(replayer->checking);
+    cr_plan_free(replayer->plan);
+    free(replayer->schedule.shapes);
+    free(replayer->work);
+    free(replayer->times);
+    free(replayer);
+    return CR_OK;
+}

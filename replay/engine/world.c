@@ -1,0 +1,161 @@
+#include "replay/engine/world.h"
+
+#include "schema/schedule_codec.h"
+
+#include <limits.h>
+
+/* MPI counts are ints. */
+static const size_t piece_bytes = (size_t)1 << 30;
+
+static cr_status checked(int code, const char *call, cr_error *error)
+{
+    char reason[MPI_MAX_ERROR_STRING] = "unknown error";
+    int length;
+    if (code == MPI_SUCCESS)
+        return CR_OK;
+    MPI_Error_string(code, reason, &length);
+    return cr_fail(error, CR_ENVIRONMENT, "%s failed: %s", call, reason);
+}
+
+#define TRY_MPI(function, ...) CR_TRY(checked(function(__VA_ARGS__), #function, error))
+
+static cr_status find_place(MPI_Comm comm, uint32_t *rank, uint32_t *size, cr_error *error)
+{
+    int own, count;
+    TRY_MPI(MPI_Comm_rank, comm, &own);
+    TRY_MPI(MPI_Comm_size, comm, &count);
+    *rank = (uint32_t)own;
+    *size = (uint32_t)count;
+    return CR_OK;
+}
+
+cr_status cr_world_open(cr_world *world, cr_live_position *position, cr_error *error)
+{
+    int provided;
+    *world = (cr_world){.all = MPI_COMM_WORLD, .position = position};
+    position->meetings++;
+    TRY_MPI(MPI_Init_thread, NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    TRY_MPI(MPI_Comm_set_errhandler, world->all, MPI_ERRORS_RETURN);
+    CR_TRY(find_place(world->all, &world->rank, &world->size, error));
+    TRY_MPI(MPI_Comm_split_type, world->all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &world->host);
+    position->phase = CR_PHASE_PREPARING;
+    return find_place(world->host, &world->local_rank, &world->local_size, error);
+}
+
+cr_status cr_world_close(cr_world *world, cr_error *error)
+{
+    world->position->meetings++;
+    TRY_MPI(MPI_Comm_free, &world->host);
+    if (MPI_Finalize() != MPI_SUCCESS)
+        return cr_fail(error, CR_ENVIRONMENT, "MPI_Finalize failed");
+    return CR_OK;
+}
+
+cr_status cr_world_meet(const cr_world *world, cr_error *error)
+{
+    world->position->meetings++;
+    TRY_MPI(MPI_Barrier, world->all);
+    return CR_OK;
+}
+
+cr_status cr_world_share(const cr_world *world, void *data, size_t size, cr_error *error)
+{
+    world->position->meetings++;
+    for (size_t done = 0; done < size; done += piece_bytes)
+        TRY_MPI(MPI_Bcast, (uint8_t *)data + done, (int)CR_MIN(size - done, piece_bytes), MPI_BYTE, 0,
+                world->all);
+    return CR_OK;
+}
+
+static cr_status resize(cr_bytes *bytes, size_t size, cr_error *error)
+{
+    if (!CR_RESERVE(bytes->data, bytes->capacity, size))
+        return cr_out_of_memory(error);
+    bytes->size = size;
+    return CR_OK;
+}
+
+cr_status cr_world_share_bytes(const cr_world *world, cr_bytes *bytes, cr_error *error)
+{
+    size_t size = bytes->size;
+    CR_TRY(cr_world_share(world, &size, sizeof size, error));
+    CR_TRY(resize(bytes, size, error));
+    return cr_world_share(world, bytes->data, size, error);
+}
+
+static cr_status send_to(const cr_world *world, uint32_t rank, const void *data, size_t size, cr_error *error)
+{
+    if (size > INT_MAX)
+        return cr_fail(error, CR_ENVIRONMENT, "one rank's data (%s) is too large to send",
+                       cr_text_bytes(size).text);
+    TRY_MPI(MPI_Send, data, (int)size, MPI_BYTE, (int)rank, 0, world->all);
+    return CR_OK;
+}
+
+static cr_status receive_from(const cr_world *world, uint32_t rank, cr_bytes *bytes, cr_error *error)
+{
+    MPI_Status arrival;
+    int size;
+    TRY_MPI(MPI_Probe, (int)rank, 0, world->all, &arrival);
+    TRY_MPI(MPI_Get_count, &arrival, MPI_BYTE, &size);
+    CR_TRY(resize(bytes, (size_t)size, error));
+    TRY_MPI(MPI_Recv, bytes->data, size, MPI_BYTE, (int)rank, 0, world->all, MPI_STATUS_IGNORE);
+    return CR_OK;
+}
+
+static cr_status deal_schedule(const cr_world *world, const cr_schedule *schedule, cr_bytes *part,
+                               cr_error *error)
+{
+    CR_TRY(cr_schedule_encode_head(schedule, part, error));
+    CR_TRY(cr_world_share_bytes(world, part, error));
+    for (uint32_t rank = 1; rank < world->size; rank++) {
+        part->size = 0;
+        CR_TRY(cr_schedule_encode_program(schedule, rank, part, error));
+        CR_TRY(send_to(world, rank, part->data, part->size, error));
+        cr_progress_tick(&world->position->progress);
+    }
+    return CR_OK;
+}
+
+static cr_status take_schedule(const cr_world *world, cr_schedule **schedule, cr_bytes *part, cr_error *error)
+{
+    CR_TRY(cr_world_share_bytes(world, part, error));
+    CR_TRY(cr_schedule_decode_head(part->data, part->size, schedule, error));
+    CR_TRY(receive_from(world, 0, part, error));
+    return cr_schedule_decode_program(part->data, part->size, *schedule, world->rank, error);
+}
+
+cr_status cr_world_share_schedule(const cr_world *world, cr_schedule **schedule, cr_error *error)
+{
+    cr_bytes part = {0};
+    cr_status status = world->rank == 0 ? deal_schedule(world, *schedule, &part, error)
+                                        : take_schedule(world, schedule, &part, error);
+    cr_bytes_free(&part);
+    return status;
+}
+
+cr_status cr_world_sum_on_host(const cr_world *world, uint64_t *value, cr_error *error)
+{
+    uint64_t own = *value;
+    world->position->meetings++;
+    TRY_MPI(MPI_Allreduce, &own, value, 1, MPI_UINT64_T, MPI_SUM, world->host);
+    return CR_OK;
+}
+
+cr_status cr_world_collect(const cr_world *world, const void *data, size_t size, cr_taker *take,
+                           void *context, cr_error *error)
+{
+    world->position->meetings++;
+    if (world->rank != 0)
+        return send_to(world, 0, data, size, error);
+    cr_bytes received = {0};
+    cr_status status = take(context, 0, data, size, error);
+    for (uint32_t rank = 1; status == CR_OK && rank < world->size; rank++) {
+        status = receive_from(world, rank, &received, error);
+        if (status == CR_OK)
+            status = take(context, rank, received.data, received.size, error);
+        cr_progress_tick(&world->position->progress);
+    }
+    cr_bytes_free(&received);
+    return status;
+}

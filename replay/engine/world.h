@@ -1,0 +1,37 @@
+/* What the ranks tell each other outside the timed ops. Every rank makes the same calls in the same order. */
+#ifndef CR_REPLAY_ENGINE_WORLD_H
+#define CR_REPLAY_ENGINE_WORLD_H
+
+#include "replay/engine/position.h"
+#include "schema/memory.h"
+#include "schema/schedule.h"
+
+typedef struct {
+    MPI_Comm all, host;
+    uint32_t rank, size;
+    uint32_t local_rank, local_size;
+    cr_live_position *position;
+} cr_world;
+
+/* Starts and ends MPI. */
+cr_status cr_world_open(cr_world *world, cr_live_position *position, cr_error *error);
+cr_status cr_world_close(cr_world *world, cr_error *error);
+
+cr_status cr_world_meet(const cr_world *world, cr_error *error);
+
+/* Rank 0's value replaces the others'. Their `bytes` start empty. */
+cr_status cr_world_share(const cr_world *world, void *data, size_t size, cr_error *error);
+cr_status cr_world_share_bytes(const cr_world *world, cr_bytes *bytes, cr_error *error);
+
+/* Rank 0 has the whole schedule. The others get one with only their own program, which they free. */
+cr_status cr_world_share_schedule(const cr_world *world, cr_schedule **schedule, cr_error *error);
+
+/* Replaces `*value` with its sum over the ranks of this host. */
+cr_status cr_world_sum_on_host(const cr_world *world, uint64_t *value, cr_error *error);
+
+/* Calls `take` on rank 0 with each rank's data in turn, so that it never holds more than one rank's. */
+typedef cr_status cr_taker(void *context, uint32_t rank, const void *data, size_t size, cr_error *error);
+cr_status cr_world_collect(const cr_world *world, const void *data, size_t size, cr_taker *take,
+                           void *context, cr_error *error);
+
+#endif
