@@ -89,3 +89,17 @@ void cr_print_notes(const cr_notes *notes)
     for (size_t i = 0; i < notes->count; i++)
         fprintf(stderr, "note: %s\n", notes->lines[i]);
 }
+
+void cr_print_error(cr_error *error)
+{
+    if (error->message[0])
+        fprintf(stderr, "collreplay: %s\n", error->message);
+    error->message[0] = '\0';
+}
+
+cr_status cr_flush_output(cr_status status, cr_error *error)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == CR_OK)
+        return cr_fail(error, CR_ENVIRONMENT, "cannot write to standard output: %s", strerror(errno));
+    return status;
+}

@@ -13,6 +13,9 @@ typedef cr_status cr_command(int argc, char **argv, cr_error *error);
 
 cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth;
 
+/* What `run` has mpirun start. Not for users. */
+cr_command cr_command_rank;
+
 /* Child parser for --json. Its input is a bool. */
 extern const struct argp cr_json_argp;
 
@@ -29,5 +32,11 @@ int cr_option_choice(const struct argp_state *state, const char *option, const c
 
 /* To standard error, each as "note: ...". */
 void cr_print_notes(const cr_notes *notes);
+
+/* Prints the message, if there is one, and empties it. */
+void cr_print_error(cr_error *error);
+
+/* Returns `status`, or a failure in its place if a success could not be written to standard output. */
+cr_status cr_flush_output(cr_status status, cr_error *error);
 
 #endif

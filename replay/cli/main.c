@@ -1,15 +1,23 @@
 /* Picks the command, and turns its status into the exit code. */
 #include "replay/cli/command.h"
 
-#include <errno.h>
+#include <signal.h>
 #include <string.h>
+
+#if __has_include("replay/engine/inject.c") &&                                                               \
+                  __has_include(                                                                             \
+                      "replay/report/collector.c") &&                                                        \
+                      __has_include("parser/parser.c") && __has_include("parser/link/link.c") &&             \
+                                                                        __has_include("verify/verifier.c")
+#define RUN_LINKS 1
+#endif
 
 static const struct {
     const char *name;
     cr_command *run;
     const char *summary;
 } commands[] = {
-#if __has_include("replay/cli/commands/run.c")
+#if RUN_LINKS
     {"run", cr_command_run, "Replay a trace, verify every result and time each op"},
 #endif
 #if __has_include("replay/cli/commands/inspect.c")
@@ -52,6 +60,10 @@ static cr_status dispatch(int argc, char **argv, cr_error *error)
         puts("collreplay " CR_VERSION);
         return CR_OK;
     }
+#if RUN_LINKS
+    if (strcmp(argv[1], "rank") == 0)
+        return cr_command_rank(argc - 1, argv + 1, error);
+#endif
     for (size_t i = 0; commands[i].name; i++)
         if (strcmp(argv[1], commands[i].name) == 0) {
             snprintf(title, sizeof title, "collreplay %s", commands[i].name);
@@ -64,11 +76,10 @@ static cr_status dispatch(int argc, char **argv, cr_error *error)
 int main(int argc, char **argv)
 {
     argp_err_exit_status = CR_BAD_INPUT;
+    signal(SIGXFSZ, SIG_IGN); /* a write past the file size limit then fails like one to a full disk */
     cr_error error = {""};
-    cr_status status = dispatch(argc, argv, &error);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == CR_OK)
-        status = cr_fail(&error, CR_ENVIRONMENT, "cannot write to standard output: %s", strerror(errno));
-    if (status != CR_OK && error.message[0])
-        fprintf(stderr, "collreplay: %s\n", error.message);
+    cr_status status = cr_flush_output(dispatch(argc, argv, &error), &error);
+    if (status != CR_OK)
+        cr_print_error(&error);
     return (int)status;
 }

@@ -1,0 +1,10 @@
+#ifndef CR_REPLAY_CLI_LAUNCH_FACTS_H
+#define CR_REPLAY_CLI_LAUNCH_FACTS_H
+
+#include "schema/results.h"
+
+/* Records the MPI version, and the variables of this process that tune communication. Never the rest of the
+ * environment, which may hold secrets. */
+cr_status cr_record_facts(cr_results *results, cr_error *error);
+
+#endif

@@ -1,0 +1,126 @@
+/* Settles every default of a run, and refuses options that do not go together. */
+#include "replay/cli/launch/settle.h"
+#include "replay/cli/launch.h"
+#include "replay/cli/launch/backends.h"
+#include "replay/cli/launch/mpirun.h"
+#include "schema/schedule_codec.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/random.h>
+
+static bool uses_nccl(const cr_run_options *options)
+{
+    return options->backend == CR_BACKEND_AUTO ? cr_has_nvidia_device() : options->backend == CR_BACKEND_NCCL;
+}
+
+double cr_timeout_s(const cr_run_options *options)
+{
+    if (options->job.settings.timeout_s > 0)
+        return options->job.settings.timeout_s;
+    return uses_nccl(options) ? 600 : 1800;
+}
+
+static cr_status settle_mpi(cr_run *run, cr_error *error)
+{
+    const cr_run_options *options = &run->options;
+    const cr_job *job = &options->job;
+    if (options->backend == CR_BACKEND_AUTO && !cr_is_guest() && cr_spans_hosts(options))
+        return cr_fail(
+            error, CR_BAD_INPUT,
+            "this host has no NVIDIA device, but the others may; say --backend nccl or --backend mpi");
+    const char *needs_gpu = job->settings.graph             ? "--graph"
+                            : job->settings.net_plugin[0]   ? "--net-plugin"
+                            : job->kernels == CR_KERNELS_ON ? "--kernels on"
+                            : job->share_gpus               ? "--share-gpus"
+                                                            : NULL;
+    if (needs_gpu && options->backend == CR_BACKEND_AUTO)
+        return cr_fail(error, CR_ENVIRONMENT,
+                       "%s needs the nccl back end, but this host has no NVIDIA device", needs_gpu);
+    if (needs_gpu)
+        return cr_fail(error, CR_BAD_INPUT, "%s needs the nccl back end, and cannot go with --backend mpi",
+                       needs_gpu);
+    if (options->backend == CR_BACKEND_AUTO)
+        CR_TRY(cr_notes_add(&run->notes, error,
+                            "this host has no NVIDIA device, so the mpi back end replays in host memory"));
+    if (options->timer == CR_TIMER_DEVICE)
+        CR_TRY(cr_notes_add(&run->notes, error,
+                            "the mpi back end has no device timer; times are from the host's clock"));
+    return CR_OK;
+}
+
+static cr_status settle_backend(cr_run *run, cr_error *error)
+{
+    cr_settings *settings = &run->options.job.settings;
+    bool nccl = uses_nccl(&run->options);
+    snprintf(settings->backend, sizeof settings->backend, "%s", nccl ? "nccl" : "mpi");
+    settings->timeout_s = cr_timeout_s(&run->options);
+    if (!nccl)
+        return settle_mpi(run, error);
+    settings->device_timer = run->options.timer != CR_TIMER_HOST;
+    settings->blocking |= !settings->device_timer;
+    return CR_OK;
+}
+
+static bool records_gaps(const cr_schedule *schedule)
+{
+    for (const cr_program *program = schedule->programs; program < schedule->programs + schedule->world_size;
+         program++)
+        for (uint32_t index = 0; program->recorded && index < program->call_count; index++)
+            if (program->recorded[index].gap_ns >= 0)
+                return true;
+    return false;
+}
+
+static cr_status settle_pace(cr_run *run, cr_error *error)
+{
+    cr_run_options *options = &run->options;
+    if (!options->paced)
+        return options->speed > 0
+                   ? cr_fail(error, CR_BAD_INPUT, "--speed scales the compute gaps, so it needs --pace trace")
+                   : CR_OK;
+    if (!records_gaps(run->schedule))
+        return cr_notes_add(&run->notes, error,
+                            "the trace records no compute gaps, so --pace trace has none to keep");
+    options->job.settings.gap_scale = options->speed > 0 ? 1 / options->speed : 1;
+    return CR_OK;
+}
+
+static cr_status settle_passes(cr_run *run, cr_error *error)
+{
+    cr_job *job = &run->options.job;
+    cr_settings *settings = &job->settings;
+    if (settings->iterations == 0)
+        settings->iterations = job->duration_s > 0 ? UINT64_MAX : 10;
+    settings->perturbed = settings->verify == CR_VERIFY_EVERY;
+    if (!settings->perturbed || run->options.has_seed)
+        return CR_OK;
+    uint32_t seed; /* short enough to type, and exact in any reader of JSON */
+    if (getentropy(&seed, sizeof seed) != 0)
+        return cr_fail(error, CR_ENVIRONMENT, "cannot draw a random seed; give one with --seed");
+    settings->seed = seed;
+    return CR_OK;
+}
+
+cr_status cr_run_prepare(const cr_run_options *options, const char *trace, const cr_schedule *schedule,
+                         cr_run *run, cr_error *error)
+{
+    *run = (cr_run){*options, schedule, {0}, {0}};
+    cr_settings *settings = &run->options.job.settings;
+    snprintf(settings->version, sizeof settings->version, "%s", CR_VERSION);
+    snprintf(settings->trace, sizeof settings->trace, "%s", trace);
+    cr_text_clean(settings->trace);
+    settings->world_size = schedule->world_size;
+    CR_TRY(cr_notes_extend(&run->notes, &schedule->notes, error));
+    CR_TRY(settle_backend(run, error));
+    CR_TRY(settle_pace(run, error));
+    CR_TRY(settle_passes(run, error));
+    CR_TRY(cr_bytes_append(&run->offer, &run->options.job, sizeof(cr_job), error));
+    return cr_schedule_encode(schedule, &run->offer, error);
+}
+
+void cr_run_free(cr_run *run)
+{
+    cr_notes_free(&run->notes);
+    cr_bytes_free(&run->offer);
+}
