@@ -1,0 +1,284 @@
+/* `run --json`. Every key is always present, and null where nothing was measured. */
+#include "replay/report/render_json.h"
+
+#include "replay/report/figures.h"
+#include "replay/report/render.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char *or_null(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
+static void emit_settings(cr_emitter *json, const cr_results *results)
+{
+    const cr_settings *settings = &results->settings;
+    cr_emit_text(json, "version", settings->version);
+    cr_emit_text(json, "trace", settings->trace);
+    cr_emit_text(json, "fingerprint",
+                 results->timings.class_count ? cr_text_of("%016" PRIx64, results->timings.fingerprint).text
+                                              : NULL);
+    cr_emit_text(json, "backend", settings->backend);
+    cr_emit_text(json, "backend_description", settings->description);
+    cr_emit_text(json, "timer", settings->device_timer ? "device" : "host");
+    cr_emit_bool(json, "kernels", settings->kernels);
+    cr_emit_text(json, "net_plugin", or_null(settings->net_plugin));
+    cr_emit_count(json, "world_size", settings->world_size);
+    cr_emit_count(json, "iterations", settings->iterations);
+    cr_emit_count(json, "warmup", settings->warmup);
+    cr_emit_number(json, "timeout_s", settings->timeout_s);
+    cr_emit_count(json, "seed", settings->seed);
+    cr_emit_text(json, "pace", settings->gap_scale > 0 ? "trace" : "asap");
+    cr_emit_number(json, "gap_scale", settings->gap_scale);
+    cr_emit_bool(json, "blocking", settings->blocking);
+    cr_emit_bool(json, "graph", settings->graph);
+    cr_emit_bool(json, "step_only", settings->step_only);
+    cr_emit_bool(json, "perturbed", settings->perturbed);
+    cr_emit_bool(json, "rescaled", settings->rescaled);
+    cr_emit_text(json, "injected", or_null(settings->injected));
+}
+
+static void emit_ending(cr_emitter *json, const cr_results *results)
+{
+    cr_emit_bool(json, "partial", results->ending != CR_END_FINISHED);
+    cr_emit_text(json, "ending", cr_ending_names[results->ending]);
+    cr_emit_text(json, "message", or_null(results->message));
+    cr_emit_open(json, "suspect_ranks", '[');
+    for (uint32_t i = 0; i < results->suspect_count; i++)
+        cr_emit_count(json, NULL, results->suspect_ranks[i]);
+    cr_emit_close(json, ']');
+    cr_emit_open(json, "notes", '[');
+    for (size_t i = 0; i < results->notes.count; i++)
+        cr_emit_text(json, NULL, results->notes.lines[i]);
+    cr_emit_close(json, ']');
+}
+
+static void emit_environment(cr_emitter *json, const cr_results *results)
+{
+    cr_emit_open(json, "environment", '{');
+    for (uint32_t i = 0; i < results->fact_count; i++)
+        cr_emit_text(json, results->facts[i].key, results->facts[i].value);
+    cr_emit_close(json, '}');
+}
+
+static const char *after_digits(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    return digits ? text + digits : NULL;
+}
+
+static bool is_json_number(const char *text)
+{
+    text += *text == '-';
+    text = *text == '0' ? text + 1 : after_digits(text);
+    if (text && *text == '.')
+        text = after_digits(text + 1);
+    if (text && (*text == 'e' || *text == 'E'))
+        text = after_digits(text + 1 + (text[1] == '+' || text[1] == '-'));
+    return text && !*text;
+}
+
+/* Digit for digit, so that 64-bit integers stay exact. "nan" and "inf" are strings. */
+static void emit_element(cr_emitter *json, const char *key, const char *value)
+{
+    (is_json_number(value) ? cr_emit_literal : cr_emit_text)(json, key, value);
+}
+
+static void emit_failure(cr_emitter *json, const cr_failure *failure)
+{
+    cr_emit_open(json, NULL, '{');
+    cr_emit_count(json, "rank", failure->rank);
+    cr_emit_count(json, "index", failure->index);
+    cr_emit_count(json, "op", failure->op);
+    cr_emit_count(json, "pass", failure->pass);
+    cr_emit_text(json, "kind", cr_kinds[failure->kind].name);
+    cr_emit_text(json, "dtype", cr_dtypes[failure->dtype].name);
+    cr_emit_text(json, "group", failure->group);
+    cr_emit_text(json, "region", cr_region_names[failure->region]);
+    cr_emit_literal(json, "element", cr_text_of("%" PRId64, failure->element).text);
+    emit_element(json, "expected", failure->expected);
+    emit_element(json, "actual", failure->actual);
+    cr_emit_text(json, "expected_bits", cr_text_of("0x%" PRIx64, failure->expected_bits).text);
+    cr_emit_text(json, "actual_bits", cr_text_of("0x%" PRIx64, failure->actual_bits).text);
+    cr_emit_count(json, "wrong_elems", failure->wrong_elems);
+    cr_emit_rank(json, "suspect_rank", failure->suspect);
+    cr_emit_text(json, "diagnosis", failure->diagnosis);
+    cr_emit_close(json, '}');
+}
+
+void cr_emit_verdict(cr_emitter *json, const char *key, const cr_results *results)
+{
+    const cr_verdict *verdict = &results->verdict;
+    cr_emit_open(json, key, '{');
+    cr_emit_text(json, "status", cr_verdict_names[verdict->status]);
+    cr_emit_text(json, "mode", cr_verify_mode_names[results->settings.verify]);
+    cr_emit_count(json, "ops", verdict->tally.ops);
+    cr_emit_count(json, "bytes", verdict->tally.bytes);
+    cr_emit_count(json, "compared_bytes", verdict->tally.compared_bytes);
+    cr_emit_count(json, "empty_ops", verdict->tally.empty_ops);
+    cr_emit_count(json, "partial_ops", verdict->tally.partial_ops);
+    cr_emit_count(json, "unverifiable_ops", verdict->tally.unverifiable_ops);
+    cr_emit_count(json, "failed_ops", verdict->tally.failed_ops);
+    cr_emit_rank(json, "suspect_rank", verdict->suspect_rank);
+    cr_emit_text(json, "suspect_host", or_null(verdict->suspect_host));
+    cr_emit_text(json, "reproduce", or_null(verdict->reproduce));
+    cr_emit_open(json, "failures", '[');
+    for (uint32_t i = 0; i < verdict->failure_count; i++)
+        emit_failure(json, &verdict->failures[i]);
+    cr_emit_close(json, ']');
+    cr_emit_close(json, '}');
+}
+
+static void emit_distribution(cr_emitter *json, const char *key, const cr_histogram *histogram)
+{
+    static const struct {
+        const char *key;
+        double percent;
+    } points[] = {{"min", 0}, {"p50", 50}, {"p95", 95}, {"p99", 99}, {"max", 100}};
+    cr_emit_open(json, key, '{');
+    for (size_t i = 0; i < CR_COUNT_OF(points); i++)
+        cr_emit_us(json, points[i].key, cr_histogram_percentile(histogram, points[i].percent));
+    cr_emit_us(json, "mean", cr_histogram_mean(histogram));
+    cr_emit_close(json, '}');
+}
+
+static void emit_distribution_or_null(cr_emitter *json, const char *key, const cr_histogram *histogram)
+{
+    if (histogram->samples)
+        emit_distribution(json, key, histogram);
+    else
+        cr_emit_text(json, key, NULL);
+}
+
+void cr_emit_class_key(cr_emitter *json, const cr_class_key *key)
+{
+    cr_emit_text(json, "kind", cr_kinds[key->kind].name);
+    cr_emit_text(json, "dtype", cr_class_dtype(key));
+    cr_emit_text(json, "op", cr_class_redop(key));
+    cr_emit_count(json, "bytes", key->bytes);
+    cr_emit_count(json, "group_size", key->group_size);
+    cr_emit_count(json, "group_stride", key->stride);
+    cr_emit_bool(json, "uneven", key->uneven);
+    cr_emit_bool(json, "batch", key->batch);
+}
+
+static void emit_classes(cr_emitter *json, const cr_timings *timings)
+{
+    double total_ns = cr_time_in_ops_ns(timings);
+    cr_emit_open(json, "classes", '[');
+    for (uint32_t i = 0; i < timings->class_count; i++) {
+        const cr_class *class = &timings->classes[i];
+        cr_bandwidth bandwidth = cr_class_bandwidth(class);
+        cr_emit_open(json, NULL, '{');
+        cr_emit_class_key(json, &class->key);
+        cr_emit_count(json, "count", class->count);
+        cr_emit_count(json, "samples", class->latency.samples);
+        cr_emit_number(json, "share_percent", 100 * class->rank_ns / total_ns);
+        cr_emit_number(json, "algbw_gbps", bandwidth.algbw_gbps);
+        cr_emit_number(json, "busbw_gbps", bandwidth.busbw_gbps);
+        cr_emit_number(json, "algbw_bytes", class->moved_bytes);
+        cr_emit_number(json, "bus_factor", bandwidth.bus_factor);
+        cr_emit_text(json, "bandwidth_from", bandwidth.from_transfer ? "transfer" : "latency");
+        emit_distribution(json, "latency_us", &class->latency);
+        emit_distribution_or_null(json, "transfer_us", &class->transfer);
+        emit_distribution_or_null(json, "skew_us", &class->skew);
+        cr_emit_us(json, "recorded_us", class->recorded_ns);
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+}
+
+static void emit_ops(cr_emitter *json, const cr_timings *timings)
+{
+    cr_emit_open(json, "ops", '[');
+    for (uint32_t i = 0; i < timings->item_count; i++) {
+        const cr_item *item = &timings->items[i];
+        const cr_class_key *key = &timings->classes[item->class_index].key;
+        cr_emit_open(json, NULL, '{');
+        cr_emit_count(json, "op", item->op);
+        cr_emit_count(json, "rank", item->rank);
+        cr_emit_count(json, "index", item->index);
+        cr_emit_count(json, "class", item->class_index);
+        cr_emit_text(json, "kind", cr_kinds[key->kind].name);
+        cr_emit_text(json, "dtype", cr_class_dtype(key));
+        cr_emit_count(json, "bytes", key->bytes);
+        cr_emit_text(json, "group", timings->group_names[item->group]);
+        cr_emit_open(json, "latency_us", '{');
+        cr_emit_us(json, "min", item->min_ns);
+        cr_emit_us(json, "p50", item->p50_ns);
+        cr_emit_us(json, "max", item->max_ns);
+        cr_emit_us(json, "mean", item->mean_ns);
+        cr_emit_close(json, '}');
+        cr_emit_us(json, "transfer_us", item->transfer_ns);
+        cr_emit_us(json, "skew_us", item->skew_ns);
+        cr_emit_rank(json, "last_rank", item->last_rank);
+        cr_emit_us(json, "recorded_us", item->recorded_ns);
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+}
+
+static void emit_launches(cr_emitter *json, const cr_timings *timings)
+{
+    cr_emit_open(json, "launches", '[');
+    for (uint32_t i = 0; i < timings->launch_count; i++) {
+        cr_emit_open(json, NULL, '{');
+        cr_emit_count(json, "passes", timings->launches[i].passes);
+        cr_emit_us(json, "step_us", timings->launches[i].step_ns);
+        cr_emit_open(json, "class_us", '[');
+        for (uint32_t k = 0; k < timings->class_count; k++)
+            cr_emit_us(json, NULL, timings->launches[i].class_ns[k]);
+        cr_emit_close(json, ']');
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+}
+
+static void emit_ranks(cr_emitter *json, const cr_results *results)
+{
+    const cr_timings *timings = &results->timings;
+    cr_exposure exposure = cr_mean_exposure(timings);
+    cr_emit_us(json, "exposed_us", exposure.exposed_ns);
+    cr_emit_us(json, "overlapped_us", exposure.overlapped_ns);
+    uint32_t worst = cr_worst_straggler(timings);
+    cr_emit_open(json, "straggler_ranks", '[');
+    for (uint32_t rank = 0; rank < timings->rank_count; rank++)
+        if (cr_is_straggler(timings, worst, rank))
+            cr_emit_count(json, NULL, rank);
+    cr_emit_close(json, ']');
+    cr_emit_open(json, "ranks", '[');
+    for (uint32_t rank = 0; rank < timings->rank_count; rank++) {
+        const cr_rank_times *times = &timings->ranks[rank];
+        cr_emit_open(json, NULL, '{');
+        cr_emit_count(json, "rank", rank);
+        cr_emit_text(json, "host", cr_results_host(results, rank));
+        cr_emit_us(json, "late_us", times->late_ns);
+        cr_emit_us(json, "exposed_us", times->busy_ns - times->overlapped_ns);
+        cr_emit_us(json, "overlapped_us", times->overlapped_ns);
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+}
+
+cr_status cr_render_json(const cr_results *results, const cr_render_options *options, FILE *out,
+                         cr_error *error)
+{
+    (void)error;
+    cr_emitter json = {.out = out, .line_depth = 2};
+    cr_emit_open(&json, NULL, '{');
+    emit_settings(&json, results);
+    emit_ending(&json, results);
+    cr_emit_verdict(&json, "verify", results);
+    cr_emit_count(&json, "passes", results->timings.step.samples);
+    emit_distribution(&json, "step_us", &results->timings.step);
+    emit_classes(&json, &results->timings);
+    if (options->per_op)
+        emit_ops(&json, &results->timings);
+    emit_launches(&json, &results->timings);
+    emit_ranks(&json, results);
+    emit_environment(&json, results);
+    cr_emit_close(&json, '}');
+    return CR_OK;
+}

@@ -1,0 +1,218 @@
+/* The summary and its tables, as text and as Markdown. */
+#include "replay/report/figures.h"
+#include "replay/report/page.h"
+#include "replay/report/render.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SHOWN_CLASSES = 20
+};
+
+/* The classes of one kind that have no row of their own. */
+typedef struct {
+    cr_kind kind;
+    uint64_t classes, items, least_bytes, most_bytes;
+    double rank_ns;
+} remainder_row;
+
+typedef struct {
+    const cr_timings *timings;
+    const uint32_t *order;
+    double total_ns;
+    uint32_t shown, remainder_count;
+    remainder_row remainders[CR_KIND_COUNT];
+} class_rows;
+
+enum {
+    KIND,
+    TYPE,
+    BYTES,
+    GROUP,
+    COUNT,
+    SHARE,
+    P50,
+    P95,
+    P99,
+    TRANSFER,
+    SKEW,
+    ALGBW,
+    BUSBW,
+    RECORDED,
+};
+
+static const cr_column class_columns[] = {
+    [KIND] = {"kind", true},          [TYPE] = {"type", true},          [BYTES] = {"bytes", false},
+    [GROUP] = {"group", true},        [COUNT] = {"count", false},       [SHARE] = {"share", false},
+    [P50] = {"p50", false},           [P95] = {"p95", false},           [P99] = {"p99", false},
+    [TRANSFER] = {"transfer", false}, [SKEW] = {"skew", false},         [ALGBW] = {"algbw", false},
+    [BUSBW] = {"busbw", false},       [RECORDED] = {"recorded", false},
+};
+
+static cr_text share_text(double ns, double total_ns)
+{
+    return total_ns > 0 ? cr_text_of("%.1f%%", 100 * ns / total_ns) : (cr_text){""};
+}
+
+static cr_text bandwidth_text(const cr_class *class, double gbps)
+{
+    if (!class->key.bytes || !isfinite(gbps))
+        return (cr_text){""};
+    return cr_text_of("%.*f", gbps >= 99.95 ? 0 : gbps >= 9.995 ? 1 : gbps >= 0.9995 ? 2 : 3, gbps);
+}
+
+static void describe_class(const cr_class_key *key, cr_text *cells)
+{
+    cells[KIND] = cr_class_kind_text(key);
+    if (key->kind != CR_BARRIER) {
+        cells[TYPE] = cr_text_of("%s", cr_class_dtype(key));
+        cells[BYTES] = cr_text_bytes(key->bytes);
+    }
+    cells[GROUP] = cr_class_group_text(key);
+}
+
+static void describe_remainder(const class_rows *rows, const remainder_row *rest, cr_text *cells)
+{
+    cells[KIND] = cr_text_of("%s", cr_kinds[rest->kind].name);
+    cells[TYPE] = cr_text_of("%" PRIu64 " more", rest->classes);
+    cells[BYTES] = rest->least_bytes == rest->most_bytes
+                       ? cr_text_bytes(rest->most_bytes)
+                       : cr_text_of("to %s", cr_text_bytes(rest->most_bytes).text);
+    cells[COUNT] = cr_text_of("%" PRIu64, rest->items);
+    cells[SHARE] = share_text(rest->rank_ns, rows->total_ns);
+}
+
+static cr_tone class_row(const void *context, size_t row, cr_text *cells)
+{
+    const class_rows *rows = context;
+    if (row >= rows->shown) {
+        describe_remainder(rows, &rows->remainders[row - rows->shown], cells);
+        return CR_TONE_PLAIN;
+    }
+    const cr_class *class = &rows->timings->classes[rows->order[row]];
+    cr_bandwidth bandwidth = cr_class_bandwidth(class);
+    describe_class(&class->key, cells);
+    cells[COUNT] = cr_text_of("%" PRIu32, class->count);
+    cells[SHARE] = share_text(class->rank_ns, rows->total_ns);
+    cells[P50] = cr_text_time(cr_histogram_percentile(&class->latency, 50));
+    cells[P95] = cr_text_time(cr_histogram_percentile(&class->latency, 95));
+    cells[P99] = cr_text_time(cr_histogram_percentile(&class->latency, 99));
+    cells[TRANSFER] = cr_text_time(cr_histogram_percentile(&class->transfer, 50));
+    cells[SKEW] = cr_text_time(cr_histogram_percentile(&class->skew, 50));
+    cells[ALGBW] = bandwidth_text(class, bandwidth.algbw_gbps);
+    cells[BUSBW] = bandwidth_text(class, bandwidth.busbw_gbps);
+    cells[RECORDED] = cr_text_time(class->recorded_ns);
+    return CR_TONE_PLAIN;
+}
+
+static void sum_remainders(class_rows *rows)
+{
+    for (uint32_t at = rows->shown; at < rows->timings->class_count; at++) {
+        const cr_class *class = &rows->timings->classes[rows->order[at]];
+        uint32_t slot = 0;
+        while (slot < rows->remainder_count && rows->remainders[slot].kind != class->key.kind)
+            slot++;
+        remainder_row *rest = &rows->remainders[slot];
+        if (slot == rows->remainder_count) {
+            *rest = (remainder_row){.kind = class->key.kind, .least_bytes = UINT64_MAX};
+            rows->remainder_count++;
+        }
+        rest->classes++;
+        rest->items += class->count;
+        rest->least_bytes = CR_MIN(rest->least_bytes, class->key.bytes);
+        rest->most_bytes = CR_MAX(rest->most_bytes, class->key.bytes);
+        rest->rank_ns += class->rank_ns;
+    }
+}
+
+static cr_status put_classes(const cr_page *page, const cr_timings *timings, bool all, cr_error *error)
+{
+    uint32_t *order = cr_classes_by_time(timings);
+    if (!order)
+        return cr_out_of_memory(error);
+    class_rows rows = {.timings = timings, .order = order, .total_ns = cr_time_in_ops_ns(timings)};
+    /* Summing up saves nothing unless it takes the place of several rows. */
+    rows.shown = all || timings->class_count <= SHOWN_CLASSES + 4 ? timings->class_count : SHOWN_CLASSES;
+    sum_remainders(&rows);
+    cr_page_table(page, &(cr_table){class_columns, CR_COUNT_OF(class_columns),
+                                    (size_t)rows.shown + rows.remainder_count, class_row, &rows});
+    fputs(page->markdown ? "\n" : "", page->out);
+    if (!isnan(rows.total_ns))
+        fputs("p50 to p99 are latency: the slowest member's time. "
+              "Bandwidths are GB/s, from transfer where it is shown.\n",
+              page->out);
+    if (rows.remainder_count)
+        fprintf(page->out,
+                "'collreplay report --all-classes' lists all %" PRIu32 " classes of saved results.\n",
+                timings->class_count);
+    fputs(!isnan(rows.total_ns) || rows.remainder_count ? "\n" : page->markdown ? "" : "\n", page->out);
+    free(order);
+    return CR_OK;
+}
+
+static const cr_column op_columns[] = {
+    {"rank", false}, {"op", false},   {"kind", true},      {"type", true}, {"bytes", false},
+    {"group", true}, {"min", false},  {"p50", false},      {"max", false}, {"transfer", false},
+    {"skew", false}, {"last", false}, {"recorded", false},
+};
+
+static cr_tone op_row(const void *context, size_t row, cr_text *cells)
+{
+    const cr_timings *timings = context;
+    const cr_item *item = &timings->items[row];
+    cells[0] = cr_text_of("%" PRIu32, item->rank);
+    cells[1] = cr_text_of("%" PRIu32, item->index);
+    describe_class(&timings->classes[item->class_index].key, cells + 2);
+    cells[2 + GROUP] = cr_text_of("%.40s", timings->group_names[item->group]);
+    cells[6] = cr_text_time(item->min_ns);
+    cells[7] = cr_text_time(item->p50_ns);
+    cells[8] = cr_text_time(item->max_ns);
+    cells[9] = cr_text_time(item->transfer_ns);
+    cells[10] = cr_text_time(item->skew_ns);
+    if (item->last_rank != CR_NONE)
+        cells[11] = cr_text_of("%" PRIu32, item->last_rank);
+    cells[12] = cr_text_time(item->recorded_ns);
+    return CR_TONE_PLAIN;
+}
+
+static cr_status put_tables(const cr_page *page, const cr_timings *timings, const cr_render_options *options,
+                            cr_error *error)
+{
+    putc('\n', page->out);
+    if (!timings->step.samples || !timings->class_count)
+        return CR_OK;
+    if (options->per_op) {
+        cr_page_table(page,
+                      &(cr_table){op_columns, CR_COUNT_OF(op_columns), timings->item_count, op_row, timings});
+        putc('\n', page->out);
+    }
+    return put_classes(page, timings, options->all_classes, error);
+}
+
+cr_status cr_render_text(const cr_results *results, const cr_render_options *options, FILE *out,
+                         cr_error *error)
+{
+    cr_page page = {out, false, options->color};
+    cr_line_sink lines = cr_page_lines(&page);
+    cr_summarize_setup(results, &lines);
+    CR_TRY(put_tables(&page, &results->timings, options, error));
+    cr_summarize_times(results, &lines);
+    cr_summarize_outcome(results, &lines);
+    return CR_OK;
+}
+
+cr_status cr_render_markdown(const cr_results *results, const cr_render_options *options, FILE *out,
+                             cr_error *error)
+{
+    cr_page page = {out, true, false};
+    cr_line_sink lines = cr_page_lines(&page);
+    fputs("## collreplay results\n\n", out);
+    cr_summarize_outcome(results, &lines);
+    cr_summarize_times(results, &lines);
+    cr_summarize_setup(results, &lines);
+    CR_TRY(put_tables(&page, &results->timings, options, error));
+    cr_summarize_notes(results, &lines);
+    return CR_OK;
+}

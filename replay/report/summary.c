@@ -1,0 +1,178 @@
+#include "replay/report/summary.h"
+
+#include "replay/report/figures.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    SHOWN_FAILURES = 8,
+    SHOWN_STRAGGLERS = 256, /* more than cr_text_ranks has room for, unless they form a run */
+};
+
+void cr_say(const cr_line_sink *sink, const char *label, cr_tone tone, const char *format, ...)
+{
+    char text[2560];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    cr_text_clean(text);
+    sink->take(sink->context, label, tone, text);
+}
+
+static cr_text counted(uint64_t count, const char *one, const char *many)
+{
+    return cr_text_of("%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
+void cr_summarize_setup(const cr_results *results, const cr_line_sink *sink)
+{
+    const cr_settings *settings = &results->settings;
+    cr_say(sink, "Trace", CR_TONE_PLAIN, "%s%s%s", settings->trace, settings->trace[0] ? ", " : "",
+           counted(settings->world_size, "rank", "ranks").text);
+    cr_say(sink, "Back end", CR_TONE_PLAIN, "%s%s%s%s%s%s", settings->backend,
+           settings->description[0] ? ": " : "", settings->description,
+           settings->kernels ? ", kernels on" : "", settings->net_plugin[0] ? ", network plugin " : "",
+           settings->net_plugin);
+    cr_say(sink, "Timing", CR_TONE_PLAIN, "%s timer, %s%s after %" PRIu64 " warm-up%s%s%s%s, timeout %g s",
+           settings->device_timer ? "device" : "host",
+           counted(results->timings.step.samples, "pass", "passes").text,
+           results->timings.launch_count > 1
+               ? cr_text_of(" in %" PRIu32 " launches, each", results->timings.launch_count).text
+               : "",
+           settings->warmup, settings->gap_scale > 0 ? ", paced" : "", settings->blocking ? ", blocking" : "",
+           settings->graph ? ", as a graph" : "", settings->step_only ? ", step only" : "",
+           settings->timeout_s);
+    if (settings->rescaled)
+        cr_say(sink, "Rescaled", CR_TONE_WARNING, "ranks or sizes differ from the trace's");
+    if (settings->perturbed)
+        cr_say(sink, "Perturbed", CR_TONE_WARNING, "fills and checks ran in the timed passes");
+    if (settings->injected[0])
+        cr_say(sink, "Injected", CR_TONE_WARNING, "%s", settings->injected);
+}
+
+static void summarize_stragglers(const cr_results *results, const cr_line_sink *sink)
+{
+    const cr_timings *timings = &results->timings;
+    uint32_t worst = cr_worst_straggler(timings), others[SHOWN_STRAGGLERS], other_count = 0;
+    if (worst == CR_NONE)
+        return;
+    for (uint32_t rank = 0; rank < timings->rank_count; rank++)
+        if (rank != worst && cr_is_straggler(timings, worst, rank) && other_count++ < SHOWN_STRAGGLERS)
+            others[other_count - 1] = rank;
+    const char *host = cr_results_host(results, worst);
+    cr_say(sink, "Straggler", CR_TONE_WARNING,
+           "rank %" PRIu32 "%s%s arrives %s late in each pass; the others' wait is skew, not transfer", worst,
+           host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text);
+    if (other_count)
+        cr_say(sink, "Also late", CR_TONE_WARNING, "%s: %s%s", counted(other_count, "rank", "ranks").text,
+               cr_text_ranks(others, CR_MIN(other_count, SHOWN_STRAGGLERS)).text,
+               other_count > SHOWN_STRAGGLERS ? " and more" : "");
+}
+
+void cr_summarize_times(const cr_results *results, const cr_line_sink *sink)
+{
+    const cr_histogram *step = &results->timings.step;
+    if (!step->samples)
+        return;
+    cr_say(sink, "Step", CR_TONE_PLAIN, "%s (min %s, max %s)",
+           cr_text_time(cr_histogram_percentile(step, 50)).text, cr_text_time((double)step->min_ns).text,
+           cr_text_time((double)step->max_ns).text);
+    cr_exposure exposure = cr_mean_exposure(&results->timings);
+    if (results->settings.gap_scale > 0 && !isnan(exposure.busy_ns))
+        cr_say(sink, "In flight", CR_TONE_PLAIN,
+               "%s on the average rank: %s exposed, %s overlapped with compute",
+               cr_text_time(exposure.busy_ns).text, cr_text_time(exposure.exposed_ns).text,
+               cr_text_time(exposure.overlapped_ns).text);
+    else if (!isnan(exposure.busy_ns))
+        cr_say(sink, "In flight", CR_TONE_PLAIN,
+               "%s on the average rank, all exposed: no compute was replayed",
+               cr_text_time(exposure.busy_ns).text);
+    summarize_stragglers(results, sink);
+}
+
+static void summarize_failures(const cr_verdict *verdict, const cr_line_sink *sink)
+{
+    uint32_t shown = CR_MIN(verdict->failure_count, SHOWN_FAILURES);
+    cr_say(sink, "Verify", CR_TONE_BAD, "FAIL: %s of %" PRIu64 " checked%s",
+           counted(verdict->tally.failed_ops, "wrong op", "wrong ops").text, verdict->tally.ops,
+           verdict->tally.failed_ops > shown ? "; the first follow" : "");
+    for (uint32_t i = 0; i < shown; i++) {
+        const cr_failure *failure = &verdict->failures[i];
+        cr_say(sink, "Wrong", CR_TONE_PLAIN,
+               "rank %" PRIu32 ", op %" PRIu32 " (%s, group %s), pass %" PRIu64 ": %s%s%s element %" PRId64
+               " is %s, expected %s",
+               failure->rank, failure->index, cr_kinds[failure->kind].name, failure->group, failure->pass,
+               failure->diagnosis, failure->diagnosis[0] ? "; " : "", cr_region_names[failure->region],
+               failure->element, failure->actual, failure->expected);
+    }
+    if (verdict->suspect_rank != CR_NONE)
+        cr_say(sink, "Suspect", CR_TONE_BAD, "rank %" PRIu32 "%s%s", verdict->suspect_rank,
+               verdict->suspect_host[0] ? " on " : "", verdict->suspect_host);
+    else if (verdict->suspect_host[0])
+        cr_say(sink, "Suspect", CR_TONE_BAD, "host %s", verdict->suspect_host);
+    if (verdict->reproduce[0])
+        cr_say(sink, "Reproduce", CR_TONE_PLAIN, "%s", verdict->reproduce);
+}
+
+static void summarize_pass(const cr_tally *tally, const cr_line_sink *sink)
+{
+    if (!tally->ops)
+        cr_say(sink, "Verify", CR_TONE_WARNING, "nothing to check: no op had a result to compare");
+    else
+        cr_say(sink, "Verify", CR_TONE_GOOD, "pass: %s, %s of output, every element checked%s",
+               counted(tally->ops, "op", "ops").text, cr_text_bytes(tally->bytes).text,
+               tally->empty_ops ? cr_text_of("; %" PRIu64 " more had no data", tally->empty_ops).text : "");
+}
+
+static void summarize_coverage(const cr_tally *tally, const cr_line_sink *sink)
+{
+    if (tally->partial_ops)
+        cr_say(sink, "Coverage", CR_TONE_PLAIN,
+               "%s too small to show every member's contribution in one pass",
+               counted(tally->partial_ops, "op was", "ops were").text);
+    if (tally->unverifiable_ops)
+        cr_say(sink, "Coverage", CR_TONE_WARNING, "%s not checked: no baseline can tell right from wrong",
+               counted(tally->unverifiable_ops, "op was", "ops were").text);
+}
+
+void cr_summarize_outcome(const cr_results *results, const cr_line_sink *sink)
+{
+    static const char *const causes[] = {
+        [CR_END_UNFINISHED] = "the run had not ended",
+        [CR_END_WRONG_RESULT] = "the run stopped at a wrong result",
+        [CR_END_TIMEOUT] = "the run timed out",
+        [CR_END_INTERRUPTED] = "the run was interrupted",
+        [CR_END_FAILED] = "the run failed",
+    };
+    if (results->verdict.status == CR_VERDICT_FAIL)
+        summarize_failures(&results->verdict, sink);
+    else if (results->verdict.status == CR_VERDICT_PASS)
+        summarize_pass(&results->verdict.tally, sink);
+    else if (results->verdict.status == CR_VERDICT_OFF)
+        cr_say(sink, "Verify", CR_TONE_WARNING, "off: no result was checked");
+    else
+        cr_say(sink, "Verify", CR_TONE_WARNING, "incomplete: the run ended before a verified pass did");
+    summarize_coverage(&results->verdict.tally, sink);
+    if (results->ending == CR_END_FINISHED)
+        return;
+    cr_say(sink, "Partial", CR_TONE_BAD, "%s%s%s", causes[results->ending],
+           results->suspect_count == 0   ? ""
+           : results->suspect_count == 1 ? "; suspect rank "
+                                         : "; suspect ranks ",
+           cr_text_ranks(results->suspect_ranks, results->suspect_count).text);
+}
+
+void cr_summarize_notes(const cr_results *results, const cr_line_sink *sink)
+{
+    if (results->message[0])
+        cr_say(sink, "Cause", CR_TONE_BAD, "%s", results->message);
+    for (size_t i = 0; i < results->notes.count; i++)
+        cr_say(sink, "Note", CR_TONE_PLAIN, "%s", results->notes.lines[i]);
+    for (uint32_t i = 0; i < results->fact_count; i++)
+        cr_say(sink, "Environment", CR_TONE_PLAIN, "%s = %s", results->facts[i].key, results->facts[i].value);
+}

@@ -1,0 +1,35 @@
+/* A run in labelled sentences, for the formats that people read. */
+#ifndef CR_REPLAY_REPORT_SUMMARY_H
+#define CR_REPLAY_REPORT_SUMMARY_H
+
+#include "schema/results.h"
+
+typedef enum {
+    CR_TONE_PLAIN,
+    CR_TONE_GOOD,
+    CR_TONE_WARNING,
+    CR_TONE_BAD,
+} cr_tone;
+
+/* Takes each line in turn. `text` is clean, but not escaped for any format. */
+typedef struct {
+    void (*take)(void *context, const char *label, cr_tone tone, const char *text);
+    void *context;
+} cr_line_sink;
+
+void cr_say(const cr_line_sink *sink, const char *label, cr_tone tone, const char *format, ...)
+    CR_PRINTF(4, 5);
+
+/* What ran, where and how. */
+void cr_summarize_setup(const cr_results *results, const cr_line_sink *sink);
+
+/* The step, exposed time and stragglers. */
+void cr_summarize_times(const cr_results *results, const cr_line_sink *sink);
+
+/* The verdict with its failures, and the ending if the run was cut short. */
+void cr_summarize_outcome(const cr_results *results, const cr_line_sink *sink);
+
+/* `message`, the notes and the environment. */
+void cr_summarize_notes(const cr_results *results, const cr_line_sink *sink);
+
+#endif

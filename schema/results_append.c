@@ -1,0 +1,160 @@
+/* Adds one launch's results to those of the launches before it. */
+#include "schema/results.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A mean of both sides, in which the later one has `weight`. A side that was not measured is left out. */
+static void blend(double *into, double later, double weight)
+{
+    if (!isnan(later))
+        *into = isnan(*into) ? later : *into + (later - *into) * weight;
+}
+
+static void blend_item(cr_item *into, const cr_item *later, double weight)
+{
+    if (isnan(into->p50_ns))
+        into->last_rank = later->last_rank;
+    else if (into->last_rank != later->last_rank)
+        into->last_rank = CR_NONE;
+    into->min_ns = fmin(into->min_ns, later->min_ns);
+    into->max_ns = fmax(into->max_ns, later->max_ns);
+    blend(&into->mean_ns, later->mean_ns, weight);
+    blend(&into->p50_ns, later->p50_ns, weight);
+    blend(&into->transfer_ns, later->transfer_ns, weight);
+    blend(&into->skew_ns, later->skew_ns, weight);
+}
+
+static void blend_rank(cr_rank_times *into, const cr_rank_times *later, double weight)
+{
+    blend(&into->late_ns, later->late_ns, weight);
+    blend(&into->late_low_ns, later->late_low_ns, weight);
+    blend(&into->busy_ns, later->busy_ns, weight);
+    blend(&into->overlapped_ns, later->overlapped_ns, weight);
+}
+
+static void *copy_of(const void *items, size_t count, size_t item_bytes)
+{
+    void *copy = cr_calloc(count, item_bytes);
+    return copy && count ? memcpy(copy, items, count * item_bytes) : copy;
+}
+
+/* Gives empty timings the classes, items and ranks of `from`, without a sample. */
+static cr_status adopt_layout(cr_timings *into, const cr_timings *from, cr_error *error)
+{
+    cr_timings_free(into);
+    into->fingerprint = from->fingerprint;
+    into->classes = copy_of(from->classes, from->class_count, sizeof *from->classes);
+    into->items = copy_of(from->items, from->item_count, sizeof *from->items);
+    into->ranks = copy_of(from->ranks, from->rank_count, sizeof *from->ranks);
+    into->group_names = cr_calloc(from->group_count, sizeof *from->group_names);
+    if (!into->classes || !into->items || !into->ranks || !into->group_names)
+        return cr_out_of_memory(error);
+    for (; into->class_count < from->class_count; into->class_count++) {
+        cr_class *class = &into->classes[into->class_count];
+        class->latency = class->transfer = class->skew = (cr_histogram){0};
+    }
+    into->item_count = from->item_count;
+    into->rank_count = from->rank_count;
+    for (; into->group_count < from->group_count; into->group_count++) {
+        into->group_names[into->group_count] = strdup(from->group_names[into->group_count]);
+        if (!into->group_names[into->group_count])
+            return cr_out_of_memory(error);
+    }
+    return CR_OK;
+}
+
+static cr_status append_launches(cr_timings *into, const cr_timings *from, cr_error *error)
+{
+    cr_launch_times *launches =
+        reallocarray(into->launches, (size_t)into->launch_count + from->launch_count, sizeof *launches);
+    if (!launches)
+        return cr_out_of_memory(error);
+    into->launches = launches;
+    for (uint32_t i = 0; i < from->launch_count; i++) {
+        cr_launch_times launch = from->launches[i];
+        launch.class_ns = copy_of(launch.class_ns, from->class_count, sizeof *launch.class_ns);
+        if (!launch.class_ns)
+            return cr_out_of_memory(error);
+        launches[into->launch_count++] = launch;
+    }
+    return CR_OK;
+}
+
+/* The first launch's detailed pass stays, unless a later one has more to show. */
+static cr_status keep_events(cr_timings *into, const cr_timings *from, cr_error *error)
+{
+    if (into->event_count && (into->events_have_starts || !from->events_have_starts))
+        return CR_OK;
+    cr_event *events = copy_of(from->events, from->event_count, sizeof *events);
+    if (!events)
+        return cr_out_of_memory(error);
+    free(into->events);
+    into->events = events;
+    into->event_count = from->event_count;
+    into->events_have_starts = from->events_have_starts;
+    into->events_cut = from->events_cut;
+    return CR_OK;
+}
+
+static cr_status append_timings(cr_timings *into, const cr_timings *from, cr_error *error)
+{
+    if (!from->class_count)
+        return CR_OK;
+    if (!into->class_count)
+        CR_TRY(adopt_layout(into, from, error));
+    if (into->fingerprint != from->fingerprint || into->class_count != from->class_count ||
+        into->item_count != from->item_count || into->rank_count != from->rank_count)
+        return cr_fail(error, CR_BAD_INPUT, "the launches replayed different schedules");
+    if (!from->launch_count)
+        return CR_OK;
+    double weight = (double)from->step.samples / (double)(into->step.samples + from->step.samples);
+    for (uint32_t i = 0; i < into->class_count; i++) {
+        cr_class *class = &into->classes[i];
+        blend(&class->rank_ns, from->classes[i].rank_ns, weight);
+        CR_TRY(cr_histogram_merge(&class->latency, &from->classes[i].latency, error));
+        CR_TRY(cr_histogram_merge(&class->transfer, &from->classes[i].transfer, error));
+        CR_TRY(cr_histogram_merge(&class->skew, &from->classes[i].skew, error));
+    }
+    for (uint32_t i = 0; i < into->item_count; i++)
+        blend_item(&into->items[i], &from->items[i], weight);
+    for (uint32_t rank = 0; rank < into->rank_count; rank++)
+        blend_rank(&into->ranks[rank], &from->ranks[rank], weight);
+    CR_TRY(cr_histogram_merge(&into->step, &from->step, error));
+    CR_TRY(append_launches(into, from, error));
+    return keep_events(into, from, error);
+}
+
+static void append_verdict(cr_verdict *into, const cr_verdict *from)
+{
+    static const int badness[] = {
+        [CR_VERDICT_PASS] = 0, [CR_VERDICT_OFF] = 1, [CR_VERDICT_INCOMPLETE] = 2, [CR_VERDICT_FAIL] = 3};
+    if (badness[from->status] > badness[into->status]) {
+        into->status = from->status;
+        into->suspect_rank = from->suspect_rank;
+        memcpy(into->suspect_host, from->suspect_host, sizeof into->suspect_host);
+        memcpy(into->reproduce, from->reproduce, sizeof into->reproduce);
+    }
+    into->tally.ops += from->tally.ops;
+    into->tally.bytes += from->tally.bytes;
+    into->tally.compared_bytes += from->tally.compared_bytes;
+    into->tally.empty_ops += from->tally.empty_ops;
+    into->tally.partial_ops += from->tally.partial_ops;
+    into->tally.unverifiable_ops += from->tally.unverifiable_ops;
+    into->tally.failed_ops += from->tally.failed_ops;
+    for (uint32_t i = 0; i < from->failure_count && into->failure_count < CR_MAX_KEPT_FAILURES; i++)
+        into->failures[into->failure_count++] = from->failures[i];
+}
+
+cr_status cr_results_append(cr_results *results, const cr_results *launch, cr_error *error)
+{
+    CR_TRY(append_timings(&results->timings, &launch->timings, error));
+    append_verdict(&results->verdict, &launch->verdict);
+    if (results->ending == CR_END_FINISHED && launch->ending != CR_END_FINISHED) {
+        results->ending = launch->ending;
+        memcpy(results->message, launch->message, sizeof results->message);
+        CR_TRY(cr_results_set_suspects(results, launch->suspect_ranks, launch->suspect_count, error));
+    }
+    return cr_notes_extend(&results->notes, &launch->notes, error);
+}

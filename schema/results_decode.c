@@ -1,0 +1,185 @@
+/* Decodes results, and proves what renderers rely on: every index, length and enum is in range. */
+#include "schema/message.h"
+#include "schema/results_wire.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Percentiles count samples in doubles. */
+#define MOST_SAMPLES (UINT64_C(1) << 53)
+
+#define damaged(error, part) cr_fail((error), CR_BAD_INPUT, "the results are damaged: bad %s", (part))
+
+static cr_status get_histogram(const wire_histogram *wire, cr_histogram *histogram, cr_error *error)
+{
+    if (!wire || !wire->n_count)
+        return CR_OK;
+    histogram->buckets = cr_calloc(wire->n_count, sizeof(cr_bucket));
+    if (!histogram->buckets)
+        return cr_out_of_memory(error);
+    histogram->bucket_count = histogram->capacity = wire->n_count;
+    histogram->min_ns = wire->min_ns;
+    histogram->max_ns = wire->max_ns;
+    if (!cr_wire_get_columns(&wire->base, cr_wire_bucket, histogram->buckets, wire->n_count,
+                             sizeof(cr_bucket)))
+        return damaged(error, "histogram");
+    for (size_t i = 0; i < histogram->bucket_count; i++) {
+        cr_bucket *bucket = &histogram->buckets[i];
+        if (bucket->count == 0 || bucket->count > MOST_SAMPLES - histogram->samples)
+            return damaged(error, "histogram");
+        uint64_t mean_ns = bucket->sum_ns / bucket->count;
+        bucket->least_ns = cr_bucket_least_ns(mean_ns);
+        if (mean_ns < wire->min_ns || mean_ns > wire->max_ns ||
+            (i && bucket->least_ns <= bucket[-1].least_ns))
+            return damaged(error, "histogram");
+        histogram->samples += bucket->count;
+    }
+    return CR_OK;
+}
+
+static cr_status get_classes(const wire_timings *wire, cr_timings *timings, cr_error *error)
+{
+    for (size_t i = 0; i < wire->n_classes; i++) {
+        const wire_class *from = wire->classes[i];
+        cr_class *class = &timings->classes[timings->class_count++];
+        if (!cr_wire_get(&from->base, cr_wire_class, class) || !class->count || !class->key.group_size)
+            return damaged(error, "class");
+        CR_TRY(get_histogram(from->latency, &class->latency, error));
+        CR_TRY(get_histogram(from->transfer, &class->transfer, error));
+        CR_TRY(get_histogram(from->skew, &class->skew, error));
+    }
+    return CR_OK;
+}
+
+static cr_status get_launches(const wire_timings *wire, cr_timings *timings, cr_error *error)
+{
+    if ((wire->n_launches == 0) != (timings->step.samples == 0))
+        return damaged(error, "launch count");
+    for (size_t i = 0; i < wire->n_launches; i++) {
+        const wire_launch *from = wire->launches[i];
+        if (from->n_class_ns != timings->class_count || !isfinite(from->step_ns) || from->step_ns < 0)
+            return damaged(error, "launch");
+        double *class_ns = cr_calloc(from->n_class_ns, sizeof *class_ns);
+        if (!class_ns)
+            return cr_out_of_memory(error);
+        timings->launches[timings->launch_count++] = (cr_launch_times){from->passes, from->step_ns, class_ns};
+        for (size_t k = 0; k < from->n_class_ns; k++) {
+            class_ns[k] = from->class_ns[k];
+            if (isinf(class_ns[k]) || class_ns[k] < 0)
+                return damaged(error, "launch");
+        }
+    }
+    return CR_OK;
+}
+
+static cr_status get_tables(const wire_timings *wire, cr_timings *timings, cr_error *error)
+{
+    timings->item_count = (uint32_t)wire->items->n_op;
+    timings->rank_count = (uint32_t)wire->ranks->n_late_ns;
+    timings->event_count = (uint32_t)wire->events->n_rank;
+    timings->events_have_starts = wire->events->have_starts;
+    timings->events_cut = wire->events->cut;
+    if (!cr_wire_get_columns(&wire->items->base, cr_wire_item, timings->items, timings->item_count,
+                             sizeof(cr_item)) ||
+        !cr_wire_get_columns(&wire->ranks->base, cr_wire_rank, timings->ranks, timings->rank_count,
+                             sizeof(cr_rank_times)) ||
+        !cr_wire_get_columns(&wire->events->base, cr_wire_event, timings->events, timings->event_count,
+                             sizeof(cr_event)))
+        return damaged(error, "table");
+    for (uint32_t i = 0; i < timings->item_count; i++)
+        if (timings->items[i].class_index >= timings->class_count ||
+            timings->items[i].group >= timings->group_count)
+            return damaged(error, "op");
+    for (uint32_t i = 0; i < timings->event_count; i++) {
+        const cr_event *event = &timings->events[i];
+        if (event->item >= timings->item_count || event->rank >= timings->rank_count ||
+            event->stream > UINT16_MAX || (i && event->rank < event[-1].rank))
+            return damaged(error, "event");
+    }
+    return CR_OK;
+}
+
+static cr_status get_timings(const wire_timings *wire, cr_timings *timings, cr_error *error)
+{
+    if (!wire || !wire->items || !wire->ranks || !wire->events)
+        return damaged(error, "timings");
+    timings->fingerprint = wire->fingerprint;
+    timings->classes = cr_calloc(wire->n_classes, sizeof *timings->classes);
+    timings->group_names = cr_calloc(wire->n_group_names, sizeof *timings->group_names);
+    timings->launches = cr_calloc(wire->n_launches, sizeof *timings->launches);
+    timings->items = cr_calloc(wire->items->n_op, sizeof *timings->items);
+    timings->ranks = cr_calloc(wire->ranks->n_late_ns, sizeof *timings->ranks);
+    timings->events = cr_calloc(wire->events->n_rank, sizeof *timings->events);
+    if (!timings->classes || !timings->group_names || !timings->launches || !timings->items ||
+        !timings->ranks || !timings->events)
+        return cr_out_of_memory(error);
+    for (size_t i = 0; i < wire->n_group_names; i++) {
+        char *name = strdup(wire->group_names[i]);
+        if (!name)
+            return cr_out_of_memory(error);
+        cr_text_clean(name);
+        timings->group_names[timings->group_count++] = name;
+    }
+    CR_TRY(get_histogram(wire->step, &timings->step, error));
+    CR_TRY(get_classes(wire, timings, error));
+    CR_TRY(get_launches(wire, timings, error));
+    return get_tables(wire, timings, error);
+}
+
+static bool get_verdict(const wire_verdict *wire, cr_verdict *verdict)
+{
+    if (!wire || !cr_wire_get(&wire->base, cr_wire_verdict, verdict))
+        return false;
+    for (size_t i = 0; i < wire->n_failures && i < CR_MAX_KEPT_FAILURES; i++)
+        if (!cr_wire_get(&wire->failures[i]->base, cr_wire_failure,
+                         &verdict->failures[verdict->failure_count++]))
+            return false;
+    return true;
+}
+
+static cr_status get_environment(const wire_results *wire, cr_results *results, cr_error *error)
+{
+    if (wire->n_fact_keys != wire->n_fact_values || wire->n_hosts > CR_MAX_RANKS)
+        return damaged(error, "environment");
+    for (size_t i = 0; i < wire->n_fact_keys; i++)
+        CR_TRY(cr_results_set_fact(results, wire->fact_keys[i], wire->fact_values[i], error));
+    for (uint32_t rank = (uint32_t)wire->n_hosts; rank-- > 0;)
+        if (wire->hosts[rank][0])
+            CR_TRY(cr_results_set_host(results, rank, wire->hosts[rank], error));
+    for (size_t i = 0; i < wire->n_notes; i++)
+        CR_TRY(cr_notes_add(&results->notes, error, "%s", wire->notes[i]));
+    return CR_OK;
+}
+
+static cr_status get_results(const wire_results *wire, cr_results *results, cr_error *error)
+{
+    if (!wire->settings || !cr_wire_get(&wire->settings->base, cr_wire_settings, &results->settings))
+        return damaged(error, "settings");
+    if (!get_verdict(wire->verdict, &results->verdict) || wire->ending > CR_END_FAILED)
+        return damaged(error, "verdict");
+    results->ending = (cr_ending)wire->ending;
+    results->pairing = wire->pairing;
+    snprintf(results->message, sizeof results->message, "%s", wire->message);
+    cr_text_clean(results->message);
+    CR_TRY(cr_results_set_suspects(results, wire->suspect_ranks, (uint32_t)wire->n_suspect_ranks, error));
+    CR_TRY(get_environment(wire, results, error));
+    return get_timings(wire->timings, &results->timings, error);
+}
+
+cr_status cr_results_decode(const uint8_t *data, size_t size, cr_results **results, cr_error *error)
+{
+    *results = NULL;
+    ProtobufCMessage *wire;
+    CR_TRY(cr_message_unpack(&collreplay__results__results__descriptor, data, size, &wire, error));
+    cr_status status = cr_results_new(results, error);
+    if (status == CR_OK)
+        status = get_results((const wire_results *)wire, *results, error);
+    cr_message_free(wire);
+    if (status != CR_OK) {
+        cr_results_free(*results);
+        *results = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,164 @@
+#include "schema/message.h"
+#include "schema/results_wire.h"
+
+#include <stdlib.h>
+
+/* The allocations behind one message. After a failure it hands out nothing more. */
+typedef struct {
+    void **blocks;
+    size_t count, capacity;
+    bool failed;
+} pool;
+
+static void *take(pool *from, size_t count, size_t item_bytes)
+{
+    void *block = !from->failed && CR_RESERVE(from->blocks, from->capacity, from->count + 1)
+                      ? cr_calloc(count, item_bytes)
+                      : NULL;
+    if (block)
+        from->blocks[from->count++] = block;
+    from->failed |= !block;
+    return block;
+}
+
+static void *take_message(pool *from, const ProtobufCMessageDescriptor *type)
+{
+    void *message = take(from, 1, type->sizeof_message);
+    if (message)
+        protobuf_c_message_init(type, message);
+    return message;
+}
+
+static void *put(pool *memory, const ProtobufCMessageDescriptor *type, const cr_wire_field *fields,
+                 const void *from)
+{
+    void *message = take_message(memory, type);
+    if (message)
+        cr_wire_put(message, fields, from);
+    return message;
+}
+
+static void *put_columns(pool *memory, const ProtobufCMessageDescriptor *type, const cr_wire_field *fields,
+                         const void *rows, size_t count, size_t row_bytes)
+{
+    void *message = take_message(memory, type), *room = take(memory, count, row_bytes);
+    if (message && room)
+        cr_wire_put_columns(message, fields, rows, count, row_bytes, room);
+    return message;
+}
+
+static wire_histogram *put_histogram(pool *memory, const cr_histogram *histogram)
+{
+    if (!histogram->samples)
+        return NULL;
+    wire_histogram *wire = put_columns(memory, &collreplay__results__histogram__descriptor, cr_wire_bucket,
+                                       histogram->buckets, histogram->bucket_count, sizeof(cr_bucket));
+    if (wire) {
+        wire->min_ns = histogram->min_ns;
+        wire->max_ns = histogram->max_ns;
+    }
+    return wire;
+}
+
+static wire_class *put_class(pool *memory, const cr_class *class)
+{
+    wire_class *wire = put(memory, &collreplay__results__op_class__descriptor, cr_wire_class, class);
+    if (wire) {
+        wire->latency = put_histogram(memory, &class->latency);
+        wire->transfer = put_histogram(memory, &class->transfer);
+        wire->skew = put_histogram(memory, &class->skew);
+    }
+    return wire;
+}
+
+static wire_launch *put_launch(pool *memory, const cr_launch_times *launch, uint32_t class_count)
+{
+    wire_launch *wire = take_message(memory, &collreplay__results__launch__descriptor);
+    if (wire) {
+        wire->passes = launch->passes;
+        wire->step_ns = launch->step_ns;
+        wire->class_ns = launch->class_ns;
+        wire->n_class_ns = class_count;
+    }
+    return wire;
+}
+
+static wire_timings *put_timings(pool *memory, const cr_timings *timings)
+{
+    wire_timings *wire = take_message(memory, &collreplay__results__timings__descriptor);
+    if (!wire)
+        return NULL;
+    wire->fingerprint = timings->fingerprint;
+    wire->step = put_histogram(memory, &timings->step);
+    wire->group_names = timings->group_names;
+    wire->n_group_names = timings->group_count;
+    wire->items = put_columns(memory, &collreplay__results__items__descriptor, cr_wire_item, timings->items,
+                              timings->item_count, sizeof(cr_item));
+    wire->ranks = put_columns(memory, &collreplay__results__ranks__descriptor, cr_wire_rank, timings->ranks,
+                              timings->rank_count, sizeof(cr_rank_times));
+    wire->events = put_columns(memory, &collreplay__results__events__descriptor, cr_wire_event,
+                               timings->events, timings->event_count, sizeof(cr_event));
+    wire->classes = take(memory, timings->class_count, sizeof(wire_class *));
+    wire->launches = take(memory, timings->launch_count, sizeof(wire_launch *));
+    if (!wire->events || !wire->classes || !wire->launches)
+        return NULL;
+    wire->events->have_starts = timings->events_have_starts;
+    wire->events->cut = timings->events_cut;
+    for (uint32_t i = 0; i < timings->class_count; i++)
+        wire->classes[wire->n_classes++] = put_class(memory, &timings->classes[i]);
+    for (uint32_t i = 0; i < timings->launch_count; i++)
+        wire->launches[wire->n_launches++] = put_launch(memory, &timings->launches[i], timings->class_count);
+    return wire;
+}
+
+static wire_verdict *put_verdict(pool *memory, const cr_verdict *verdict)
+{
+    wire_verdict *wire = put(memory, &collreplay__results__verdict__descriptor, cr_wire_verdict, verdict);
+    wire_failure **failures = take(memory, verdict->failure_count, sizeof(wire_failure *));
+    if (!wire || !failures)
+        return NULL;
+    wire->failures = failures;
+    for (uint32_t i = 0; i < verdict->failure_count; i++)
+        failures[wire->n_failures++] =
+            put(memory, &collreplay__results__failure__descriptor, cr_wire_failure, &verdict->failures[i]);
+    return wire;
+}
+
+static void put_environment(pool *memory, const cr_results *results, wire_results *wire)
+{
+    wire->fact_keys = take(memory, results->fact_count, sizeof(char *));
+    wire->fact_values = take(memory, results->fact_count, sizeof(char *));
+    wire->hosts = take(memory, results->host_count, sizeof(char *));
+    if (!wire->fact_keys || !wire->fact_values || !wire->hosts)
+        return;
+    for (uint32_t i = 0; i < results->fact_count; i++) {
+        wire->fact_keys[wire->n_fact_keys++] = results->facts[i].key;
+        wire->fact_values[wire->n_fact_values++] = results->facts[i].value;
+    }
+    for (uint32_t rank = 0; rank < results->host_count; rank++)
+        wire->hosts[wire->n_hosts++] = results->hosts[rank] ? results->hosts[rank] : "";
+}
+
+cr_status cr_results_encode(const cr_results *results, cr_bytes *out, cr_error *error)
+{
+    pool memory = {0};
+    wire_results wire = COLLREPLAY__RESULTS__RESULTS__INIT;
+    wire.settings =
+        put(&memory, &collreplay__results__settings__descriptor, cr_wire_settings, &results->settings);
+    wire.verdict = put_verdict(&memory, &results->verdict);
+    wire.timings = put_timings(&memory, &results->timings);
+    wire.ending = results->ending;
+    wire.message = (char *)results->message;
+    wire.suspect_ranks = results->suspect_ranks;
+    wire.n_suspect_ranks = results->suspect_count;
+    wire.pairing = results->pairing;
+    wire.notes = results->notes.lines;
+    wire.n_notes = results->notes.count;
+    put_environment(&memory, results, &wire);
+
+    cr_status status = memory.failed ? cr_out_of_memory(error) : cr_message_pack(&wire.base, out, error);
+    for (size_t i = 0; i < memory.count; i++)
+        free(memory.blocks[i]);
+    free(memory.blocks);
+    return status;
+}
