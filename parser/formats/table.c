@@ -1,7 +1,10 @@
 #include "parser/formats/format.h"
 
+extern const cr_format cr_format_schedule;
+
 /* In the order of asking: formats with a magic number, then JSON, then logs, and last Chakra's protobuf,
  * which has no mark of its own. */
 const cr_format *const cr_formats[] = {
+    &cr_format_schedule,
     NULL,
 };
