@@ -1,11 +1,25 @@
 #include "parser/formats/format.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* A file can name any number of different ops, and each note is compared with those before it. */
 enum {
     MOST_NOTES = 32
 };
+
+void cr_source_free(cr_source *source)
+{
+    cr_stream_close(source->stream);
+    for (size_t i = 0; i < source->trace_count; i++)
+        cr_rank_trace_free(&source->traces[i]);
+    free(source->traces);
+    cr_schedule_free(source->schedule);
+    if (source->state && source->format->free_state)
+        source->format->free_state(source->state);
+    cr_notes_free(&source->notes);
+    *source = (cr_source){0};
+}
 
 cr_status cr_source_add_trace(cr_source *source, const char *place_name, cr_rank_trace **trace,
                               cr_error *error)
@@ -26,8 +40,7 @@ cr_status cr_source_truncated(cr_source *source, uint64_t offset, cr_error *erro
                        "byte %" PRIu64 ": the file is truncated; add --salvage to use what comes before",
                        offset);
     source->seen_truncated = true;
-    return cr_notes_add(&source->notes, error, "%s is truncated: whatever followed byte %" PRIu64 " is lost",
-                        source->path, offset);
+    return cr_notes_add(&source->notes, error, "a truncated file was read as far as it goes (--salvage)");
 }
 
 cr_status cr_source_broken(cr_source *source, cr_rank_trace *trace, cr_error *error)

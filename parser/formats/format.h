@@ -51,6 +51,8 @@ struct cr_format {
 /* Ends with NULL. */
 extern const cr_format *const cr_formats[];
 
+void cr_source_free(cr_source *source);
+
 /* Adds an empty trace. `*trace` holds until the next one is added. */
 cr_status cr_source_add_trace(cr_source *source, const char *place_name, cr_rank_trace **trace,
                               cr_error *error);

@@ -1,0 +1,21 @@
+/* What the names of trace files say. Letter case never matters. */
+#ifndef CR_PARSER_FILES_NAMES_H
+#define CR_PARSER_FILES_NAMES_H
+
+#include "schema/schedule.h"
+
+const char *cr_base_name(const char *path);
+
+/* The length of a base name without its extensions: 5 for "gpt.0.et.gz". */
+size_t cr_name_stem_size(const char *name);
+
+/* Whether two files' names differ only in their numbers and their compression, as those of two ranks do. */
+bool cr_names_are_siblings(const char *path, const char *other);
+
+/* Whether they differ only in their extensions, as two forms of one file do. */
+bool cr_names_share_stem(const char *path, const char *other);
+
+/* The ranks that the names of one job's files give, each CR_NONE if there is none. */
+void cr_ranks_from_names(const char *const *paths, size_t count, uint32_t *ranks);
+
+#endif

@@ -1,0 +1,14 @@
+/* Does one job for each of many files, on as many threads as pay. */
+#ifndef CR_PARSER_FILES_WORKERS_H
+#define CR_PARSER_FILES_WORKERS_H
+
+#include "schema/error.h"
+
+#include <stddef.h>
+
+typedef cr_status cr_job(void *context, size_t index, cr_error *error);
+
+/* No job starts after a failure. The one reported is that of the lowest index, whatever the timing. */
+cr_status cr_run_jobs(cr_job *job, void *context, size_t count, cr_error *error);
+
+#endif

@@ -1,0 +1,148 @@
+#include "parser/parser.h"
+
+#include "parser/files/discover.h"
+#include "parser/files/ranks.h"
+#include "parser/files/side_file.h"
+#include "parser/files/workers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static cr_status read_content(cr_source *source, cr_error *error)
+{
+    if (!source->stream)
+        CR_TRY(cr_stream_open(source->path, &source->stream, error));
+    CR_TRY(source->format->read(source, error));
+    if (cr_stream_truncated(source->stream) && !source->seen_truncated)
+        CR_TRY(cr_source_truncated(source, cr_stream_offset(source->stream), error));
+    for (size_t i = 0; i < source->trace_count && source->seen_truncated; i++)
+        CR_TRY(cr_rank_trace_set_aside(&source->traces[i], "the file ends inside them (--salvage)", 1, true,
+                                       error));
+    return CR_OK;
+}
+
+static cr_status read_source(void *sources, size_t index, cr_error *error)
+{
+    cr_source *source = (cr_source *)sources + index;
+    cr_status status = read_content(source, error);
+    cr_stream_close(source->stream);
+    source->stream = NULL;
+    if (status != CR_OK)
+        cr_error_prefix(error, "%s", source->path);
+    return status;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    uint32_t a = ((const cr_rank_trace *)left)->rank, b = ((const cr_rank_trace *)right)->rank;
+    return (a > b) - (a < b);
+}
+
+static cr_status take_traces(cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        CR_TRY(cr_notes_extend(&trace->notes, &sources[i].notes, error));
+        total += sources[i].trace_count;
+    }
+    if (total == 0)
+        return cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no ops", sources[0].path);
+    trace->ranks = cr_calloc(total, sizeof *trace->ranks);
+    if (!trace->ranks)
+        return cr_out_of_memory(error);
+    for (cr_source *source = sources; source < sources + count; source++)
+        while (source->trace_count)
+            trace->ranks[trace->rank_count++] = source->traces[--source->trace_count];
+    qsort(trace->ranks, total, sizeof *trace->ranks, by_rank);
+    return CR_OK;
+}
+
+static cr_status take_schedule(cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
+{
+    if (count > 1)
+        return cr_fail(error, CR_BAD_INPUT, "%s and %s each hold a whole job; name one", sources[0].path,
+                       sources[1].path);
+    trace->schedule = sources[0].schedule;
+    sources[0].schedule = NULL;
+    return CR_OK;
+}
+
+static cr_status read_sources(cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
+{
+    const cr_source *last = &sources[count - 1];
+    if (sources[0].format != last->format)
+        return cr_fail(error, CR_BAD_INPUT, "%s is %s, but %s is %s; choose one with --format",
+                       sources[0].path, sources[0].format->name, last->path, last->format->name);
+    snprintf(trace->format, sizeof trace->format, "%s", sources[0].format->name);
+    CR_TRY(cr_run_jobs(read_source, sources, count, error));
+    if (sources[0].schedule)
+        return take_schedule(sources, count, trace, error);
+    CR_TRY(cr_settle_ranks(sources, count, &trace->notes, error));
+    return take_traces(sources, count, trace, error);
+}
+
+static cr_status read_groups(const cr_trace_options *options, const cr_discovery *found, cr_trace *trace,
+                             cr_error *error)
+{
+    if (options->groups)
+        return cr_side_file_read(options->groups, &trace->groups, error);
+    if (!found->sources[0].format->has_group_file)
+        return CR_OK;
+    if (found->named_group_file)
+        return cr_side_file_read(found->named_group_file, &trace->groups, error);
+    bool from_pipe = found->sources[0].stream != NULL;
+    return from_pipe ? CR_OK : cr_side_file_find(found->sources[0].path, &trace->groups, error);
+}
+
+cr_status cr_read_trace(const cr_trace_options *options, cr_trace *trace, cr_error *error)
+{
+    *trace = (cr_trace){0};
+    cr_discovery found;
+    cr_status status = cr_discover(options, &found, &trace->notes, error);
+    if (status == CR_OK)
+        status = read_groups(options, &found, trace, error);
+    if (status == CR_OK)
+        status = read_sources(found.sources, found.count, trace, error);
+    cr_discovery_free(&found);
+    return status;
+}
+
+cr_status cr_read_trace_memory(const char *name, const void *data, size_t size,
+                               const cr_trace_options *options, cr_trace *trace, cr_error *error)
+{
+    *trace = (cr_trace){0};
+    cr_source source = {.path = name, .options = options, .name_rank = CR_NONE};
+    cr_status status = cr_stream_open_memory(data, size, &source.stream, error);
+    if (status == CR_OK && options->format)
+        source.format = cr_format_named(options->format);
+    else if (status == CR_OK)
+        status = cr_recognise(source.stream, &source.format, error);
+    if (status == CR_OK && !source.format)
+        status = cr_fail(error, CR_BAD_INPUT, "not a trace in any known format");
+    if (status == CR_OK)
+        status = read_sources(&source, 1, trace, error);
+    else
+        cr_error_prefix(error, "%s", name);
+    cr_source_free(&source);
+    return status;
+}
+
+void cr_trace_free(cr_trace *trace)
+{
+    cr_schedule_free(trace->schedule);
+    for (size_t i = 0; i < trace->rank_count; i++)
+        cr_rank_trace_free(&trace->ranks[i]);
+    free(trace->ranks);
+    cr_group_table_free(&trace->groups);
+    cr_notes_free(&trace->notes);
+    *trace = (cr_trace){0};
+}
+
+cr_link_input cr_trace_link_input(const cr_trace *trace)
+{
+    return (cr_link_input){.format = trace->format,
+                           .ranks = trace->ranks,
+                           .rank_count = trace->rank_count,
+                           .groups = trace->groups.count ? &trace->groups : NULL,
+                           .notes = &trace->notes};
+}
