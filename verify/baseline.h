@@ -6,7 +6,7 @@
 #include "schema/schedule.h"
 #include "schema/verdict.h"
 
-/* Computes the expected tiles and maps for every shape of the schedule, as bytes to broadcast.
+/* Computes the expected tile of every shape of the schedule, as bytes to broadcast.
  * The caller frees `baseline`, which starts empty. */
 cr_status cr_baseline_compute(const cr_schedule *schedule, uint64_t seed, cr_bytes *baseline,
                               cr_error *error);

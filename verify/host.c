@@ -16,8 +16,7 @@ typedef struct {
 
 static stretch stretch_at(const cr_span *span, const cr_tile *tile, uint64_t element, uint64_t limit)
 {
-    uint64_t shard = element / span->shard_elems, within = element % span->shard_elems;
-    uint64_t at = (span->phase + shard * span->phase_step + within) % CR_TILE_ELEMS;
+    uint64_t at = cr_span_position(span, element), within = element % span->shard_elems;
     uint64_t elems = CR_MIN(CR_TILE_ELEMS - at, span->shard_elems - within);
     return (stretch){tile->data + at * tile->elem_bytes, CR_MIN(elems, limit)};
 }

@@ -46,4 +46,8 @@ bool cr_verifier_judge(const cr_verifier *verifier, const cr_placed_call *call, 
 /* The one rank that these failures point at, or CR_NONE. They are sorted by pass, op and rank. */
 uint32_t cr_failures_suspect(const cr_schedule *schedule, const cr_failure *failures, size_t count);
 
+/* The same for hosts, or any other places: `places` numbers each rank's, below the world size. */
+uint32_t cr_failures_place(const cr_schedule *schedule, const cr_failure *failures, size_t count,
+                           const uint32_t *places);
+
 #endif

@@ -1,0 +1,155 @@
+#include "verify/baseline.h"
+
+#include "verify/baseline_layout.h"
+#include "verify/element.h"
+
+#include <stdlib.h>
+
+enum { TILE_ALIGNMENT = 64, REMEMBERED_SHAPES = 512 };
+
+/* Sets others[b] to the reduction of the idle members outside block b. `blocks` is scratch of that size. */
+static void reduce_idle(const cr_pattern *pattern, uint32_t variant, cr_value *blocks, cr_value *others)
+{
+    const cr_reduction *reduction = &pattern->reduction;
+    cr_value before = cr_reduction_identity(reduction), after = before;
+    for (uint32_t block = 0; block < pattern->blocks; block++) {
+        blocks[block] = cr_reduction_identity(reduction);
+        for (uint32_t member = block; member < reduction->size; member += pattern->blocks) {
+            cr_value input = cr_reduction_prepare(reduction, cr_pattern_idle(pattern, variant, member));
+            blocks[block] = cr_reduction_combine(reduction, blocks[block], input);
+        }
+        others[block] = before;
+        before = cr_reduction_combine(reduction, before, blocks[block]);
+    }
+    for (uint32_t block = pattern->blocks; block-- > 0;) {
+        others[block] = cr_reduction_combine(reduction, others[block], after);
+        after = cr_reduction_combine(reduction, after, blocks[block]);
+    }
+}
+
+static cr_status reduce_tiles(const cr_pattern *pattern, uint8_t *tile, cr_error *error)
+{
+    const cr_reduction *reduction = &pattern->reduction;
+    size_t blocks = pattern->blocks;
+    cr_value *idle = cr_calloc((CR_VARIANTS + 1) * blocks, sizeof *idle);
+    if (!idle)
+        return cr_out_of_memory(error);
+    for (uint32_t variant = 0; variant < CR_VARIANTS; variant++)
+        reduce_idle(pattern, variant, idle + CR_VARIANTS * blocks, idle + variant * blocks);
+    for (uint32_t position = 0; position < CR_TILE_ELEMS; position++) {
+        cr_turn turn = cr_pattern_turn(pattern, position);
+        cr_value total = idle[turn.variant * blocks + turn.block];
+        for (uint32_t member = turn.block; member < reduction->size; member += pattern->blocks) {
+            cr_value input = cr_reduction_prepare(reduction, cr_pattern_active(pattern, &turn, member));
+            total = cr_reduction_combine(reduction, total, input);
+        }
+        cr_element_store(tile, position, cr_dtypes[reduction->dtype].bytes,
+                         cr_reduction_finish(reduction, total));
+    }
+    free(idle);
+    return CR_OK;
+}
+
+static bool is_verifiable(const cr_schedule *schedule, const cr_shape *shape)
+{
+    return cr_pattern_of(cr_pattern_key_of(schedule, shape), 0).form != NULL;
+}
+
+/* Lists each key once, in order, and returns their number. */
+static size_t list_entries(const cr_schedule *schedule, cr_baseline_entry *entries)
+{
+    size_t count = 0, distinct = 0;
+    for (uint32_t i = 0; i < schedule->shape_count; i++) {
+        const cr_shape *shape = &schedule->shapes[i];
+        if ((shape->elems || shape->counts) && is_verifiable(schedule, shape))
+            entries[count++].key = cr_pattern_key_of(schedule, shape);
+    }
+    qsort(entries, count, sizeof *entries, cr_pattern_key_order);
+    for (size_t i = 0; i < count; i++)
+        if (distinct == 0 || cr_pattern_key_order(&entries[distinct - 1], &entries[i]) != 0)
+            entries[distinct++] = entries[i];
+    return distinct;
+}
+
+/* Returns the size of the whole baseline. */
+static size_t place_tiles(cr_baseline_entry *entries, size_t count)
+{
+    size_t size = sizeof(cr_baseline_header) + count * sizeof *entries;
+    for (size_t i = 0; i < count; i++) {
+        entries[i].offset = (size + TILE_ALIGNMENT - 1) / TILE_ALIGNMENT * TILE_ALIGNMENT;
+        size = entries[i].offset + (size_t)CR_TILE_ELEMS * cr_dtypes[entries[i].key.dtype].bytes;
+    }
+    return size;
+}
+
+cr_status cr_baseline_compute(const cr_schedule *schedule, uint64_t seed, cr_bytes *baseline, cr_error *error)
+{
+    cr_baseline_entry *entries = cr_calloc(schedule->shape_count, sizeof *entries);
+    if (!entries)
+        return cr_out_of_memory(error);
+    cr_baseline_header header = {seed, list_entries(schedule, entries)};
+    size_t size = place_tiles(entries, header.entry_count);
+    uint8_t *data = cr_calloc(size, 1);
+    cr_status status = data ? CR_OK : cr_out_of_memory(error);
+    for (size_t i = 0; status == CR_OK && i < header.entry_count; i++) {
+        cr_pattern pattern = cr_pattern_of(entries[i].key, seed);
+        entries[i].tolerance = pattern.tolerance;
+        status = reduce_tiles(&pattern, data + entries[i].offset, error);
+    }
+    if (status == CR_OK) {
+        memcpy(data, &header, sizeof header);
+        memcpy(data + sizeof header, entries, header.entry_count * sizeof *entries);
+        *baseline = (cr_bytes){data, size, size};
+    } else {
+        free(data);
+    }
+    free(entries);
+    return status;
+}
+
+/* Works from the schedule's sizes and not from spans, so that it can catch a verifier that skips some. */
+static cr_tally call_due(const cr_schedule *schedule, const cr_call *call, uint32_t rank)
+{
+    const cr_shape *shape = &schedule->shapes[call->shape];
+    cr_kind kind = (cr_kind)call->kind;
+    uint32_t member = cr_group_member(&schedule->groups[shape->group], rank);
+    uint64_t in = cr_shape_in_elems(schedule, shape, kind, member) * cr_dtypes[shape->dtype].bytes;
+    uint64_t out = cr_shape_out_elems(schedule, shape, kind, member) * cr_dtypes[shape->dtype].bytes;
+    if (in == 0 && out == 0)
+        return (cr_tally){.empty_ops = 1};
+    if (!is_verifiable(schedule, shape))
+        return (cr_tally){.unverifiable_ops = 1};
+    if (kind == CR_REDUCE && member != shape->root)
+        out = 0;
+    else if (cr_kinds[kind].in_place)
+        in = 0;
+    uint64_t buffers = (uint64_t)(in > 0) + (out > 0);
+    return (cr_tally){.ops = 1, .bytes = out, .compared_bytes = in + out + buffers * 2 * CR_GUARD_BYTES};
+}
+
+cr_tally cr_baseline_due(const cr_schedule *schedule, uint32_t rank)
+{
+    /* Adding up uneven shards costs a step for each member, and shapes repeat. */
+    struct {
+        const cr_call *call;
+        cr_tally due;
+    } known[REMEMBERED_SHAPES] = {0};
+    cr_tally total = {0};
+    const cr_program *program = &schedule->programs[rank];
+    for (uint32_t index = 0; index < program->call_count; index++) {
+        const cr_call *call = &program->calls[index];
+        uint32_t slot = call->shape % REMEMBERED_SHAPES;
+        const cr_call *last = known[slot].call;
+        if (!last || last->shape != call->shape || last->kind != call->kind) {
+            known[slot].call = call;
+            known[slot].due = call_due(schedule, call, rank);
+        }
+        const cr_tally *due = &known[slot].due;
+        total.ops += due->ops;
+        total.bytes += due->bytes;
+        total.compared_bytes += due->compared_bytes;
+        total.empty_ops += due->empty_ops;
+        total.unverifiable_ops += due->unverifiable_ops;
+    }
+    return total;
+}

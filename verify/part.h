@@ -1,0 +1,61 @@
+/* One member's part in one op in one pass: the shards of its buffers, and where in its tile each starts. */
+#ifndef CR_VERIFY_PART_H
+#define CR_VERIFY_PART_H
+
+#include "verify/pattern.h"
+
+typedef enum {
+    CR_INPUT,
+    CR_OUTPUT,
+} cr_side;
+
+typedef struct {
+    const cr_schedule *schedule;
+    const cr_shape *shape;
+    const cr_group *group;
+    cr_kind kind; /* the call's */
+    uint32_t member, elem_bytes;
+    uint32_t phase;    /* the op's, in this pass */
+    uint64_t elems[2]; /* by side. In place, only a broadcast's root gives and only a reduce's root gets. */
+} cr_part;
+
+/* What goes from one member to another. In a reduction's output, `from` has no meaning. */
+typedef struct {
+    uint32_t from, to;
+    uint64_t first, elems;
+} cr_shard;
+
+cr_part cr_part_of(const cr_schedule *schedule, uint32_t rank, uint32_t index, uint64_t seed, uint64_t pass);
+
+static inline bool cr_part_overwrites_input(const cr_part *part)
+{
+    return cr_kinds[part->kind].in_place && part->elems[CR_INPUT] && part->elems[CR_OUTPUT];
+}
+
+/* The same part, with the data of an op so many numbers and passes later. */
+cr_part cr_part_moved(const cr_part *part, int ops, int passes);
+
+/* A side's shards, empty ones included, are numbered from 0. `first` is left 0. */
+uint32_t cr_part_shard_count(const cr_part *part, cr_side side);
+cr_shard cr_part_shard(const cr_part *part, cr_side side, uint32_t index);
+
+/* The shard that holds an element of the side. */
+cr_shard cr_part_shard_at(const cr_part *part, cr_side side, uint64_t element);
+
+/* The tile position at which a shard starts. By construction it differs between the shards of one buffer,
+ * and between one op or pass and the next. */
+uint32_t cr_part_phase(const cr_part *part, uint32_t from, uint32_t to);
+
+/* The tile position of an element of the side. */
+uint32_t cr_part_position(const cr_part *part, cr_side side, uint64_t element);
+
+/* Whether the output is too small to be sure of showing every member's contribution in one pass. */
+bool cr_part_is_partial(const cr_part *part, const cr_pattern *pattern);
+
+/* A span for one of the op's guards, which differs from the op's other guards on every member. */
+cr_span cr_part_guard(const cr_part *part, cr_side side, bool after);
+
+/* What a member XORs into its expected output to poison it. It moves an element beyond any tolerance. */
+uint64_t cr_poison_flip(uint32_t member, uint32_t elem_bytes);
+
+#endif
