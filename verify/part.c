@@ -106,8 +106,8 @@ bool cr_part_is_partial(const cr_part *part, const cr_pattern *pattern)
     uint64_t elems = part->elems[CR_OUTPUT];
     if (elems == 0 || part->group->size == 1)
         return false;
-    if (cr_kinds[part->kind].reduces) /* the tile's end may cut a window in two */
-        return pattern->window > CR_TILE_ELEMS || elems < 2 * (uint64_t)pattern->window - 1;
+    if (cr_kinds[part->kind].reduces)
+        return !cr_pattern_shows_all(pattern, elems);
     if (!is_sharded(part, CR_OUTPUT) && !is_addressed(part))
         return false;
     uint32_t count = part->shape->counts ? cr_part_shard_count(part, CR_OUTPUT) : 1;

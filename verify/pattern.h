@@ -38,6 +38,13 @@ typedef struct {
 
 cr_pattern cr_pattern_of(cr_pattern_key key, uint64_t seed);
 
+/* Whether so many elements show every member's contribution, wherever in the tile they start. */
+static inline bool cr_pattern_shows_all(const cr_pattern *pattern, uint64_t elems)
+{
+    /* The tile's end may cut a window in two. */
+    return pattern->window <= CR_TILE_ELEMS && elems >= 2 * (uint64_t)pattern->window - 1;
+}
+
 /* What all members share at one position. */
 typedef struct {
     uint64_t random;

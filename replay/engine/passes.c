@@ -27,7 +27,12 @@ static cr_status issue_units(const cr_replayer *self, const cr_work *work, cr_er
     cr_backend *backend = self->backend;
     cr_progress *progress = &self->world->position->progress;
     bool host_waits = self->job->settings.blocking && !self->job->settings.device_timer;
-    for (uint32_t unit = 0, count = self->plan->unit_count; unit < count; unit++) {
+    for (uint32_t unit = 0, count = self->plan->unit_count, waited = 0; unit < count; unit++) {
+        if (self->injector && cr_injector_stops_at(self->injector, unit)) {
+            for (; waited < unit; waited++)
+                CR_TRY(ops->wait(backend, waited, error));
+            cr_injector_stop(self->injector);
+        }
         atomic_store_explicit(&progress->issued, unit + 1, memory_order_relaxed);
         CR_TRY(ops->issue(backend, unit, work && !is_empty(&work[unit]) ? &work[unit] : NULL, error));
         if (host_waits)
@@ -98,6 +103,33 @@ static cr_status run_pass(cr_replayer *self, pass_kind kind, const cr_observer *
     return self->world->rank == 0 ? observer->pass_ended(observer->context, kind.timed, error) : CR_OK;
 }
 
+static cr_status add_strikes(void *context, uint32_t rank, const void *data, size_t size, cr_error *error)
+{
+    (void)rank, (void)size, (void)error;
+    *(uint64_t *)context += *(const uint64_t *)data;
+    return CR_OK;
+}
+
+/* A run that was meant to prove something by a planted fault must not pass because nothing happened. */
+static cr_status account_for_fault(const cr_replayer *self, cr_error *error)
+{
+    uint64_t own, strikes = 0;
+    CR_TRY(cr_injector_strikes(self->injector, &own, error));
+    CR_TRY(cr_world_collect(self->world, &own, sizeof own, add_strikes, &strikes, error));
+    const char *fault = self->results->settings.injected;
+    if (self->world->rank != 0 || self->results->verdict.status == CR_VERDICT_FAIL)
+        return CR_OK;
+    if (strikes == 0)
+        return cr_fail(error, CR_BAD_INPUT, "--inject %s never struck: %s", fault,
+                       self->fault.pass == CR_EVERY_PASS ? "it left the data as they were; choose a larger op"
+                       : cr_fault_is_in_data(&self->fault)
+                           ? "that pass was not run or not verified, or the data stayed as they were"
+                           : "that pass was not run");
+    if (cr_fault_is_in_data(&self->fault))
+        return cr_fail(error, CR_ENVIRONMENT, "--inject %s changed the data, but the verifier found nothing", fault);
+    return CR_OK;
+}
+
 cr_status cr_replayer_run(cr_replayer *replayer, const cr_observer *observer, cr_error *error)
 {
     const cr_job *job = replayer->job;
@@ -123,5 +155,5 @@ cr_status cr_replayer_run(cr_replayer *replayer, const cr_observer *observer, cr
                replayer->results->verdict.status != CR_VERDICT_FAIL;
         CR_TRY(cr_world_share(replayer->world, &more, sizeof more, error));
     }
-    return CR_OK;
+    return replayer->injector ? account_for_fault(replayer, error) : CR_OK;
 }

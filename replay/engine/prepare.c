@@ -34,9 +34,12 @@ static cr_status plant_fault(cr_replayer *self, cr_error *error)
     cr_settings *settled = &self->results->settings;
     if (self->world->rank == 0)
         CR_TRY(cr_inject_resolve(asked->injected, &self->schedule, asked->verify != CR_VERIFY_OFF,
-                                 settled->injected, sizeof settled->injected, error));
-    CR_TRY(cr_world_share(self->world, settled->injected, sizeof settled->injected, error));
-    return cr_injector_open(settled->injected, &self->schedule, self->plan, self->world->rank, asked->seed,
+                                 &self->fault, settled->injected, sizeof settled->injected, error));
+    if (self->world->rank == 0 && asked->graph && cr_fault_stops_rank(&self->fault))
+        return cr_fail(error, CR_BAD_INPUT, "--inject %s: a rank cannot stop inside a graph; leave out --graph",
+                       asked->injected);
+    CR_TRY(cr_world_share(self->world, &self->fault, sizeof self->fault, error));
+    return cr_injector_open(&self->fault, &self->schedule, self->plan, self->world->rank, asked->seed,
                             &self->injector, error);
 }
 
@@ -119,8 +122,7 @@ cr_status cr_replayer_close(cr_replayer *replayer, cr_error *error)
 {
     replayer->world->position->phase = CR_PHASE_CLOSING;
     CR_TRY(replayer->ops->close(replayer->backend, error));
-    if (replayer->injector)
-        cr_injector_close(replayer->injector);
+    cr_injector_close(replayer->injector);
     cr_checking_close(replayer->checking);
     cr_plan_free(replayer->plan);
     free(replayer->schedule.shapes);
