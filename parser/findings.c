@@ -1,6 +1,7 @@
 #include "parser/findings.h"
 
 #include "schema/memory.h"
+#include "schema/schedule.h"
 #include "schema/text.h"
 
 #include <stdarg.h>
@@ -19,12 +20,6 @@ const char *const cr_finding_names[CR_FINDING_KIND_COUNT] = {
     [CR_FINDING_HANG] = "hang",
 };
 
-static int compare_ranks(const void *a, const void *b)
-{
-    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-    return (left > right) - (left < right);
-}
-
 cr_status cr_rank_set_add(cr_rank_set *set, const uint32_t *ranks, size_t count, cr_error *error)
 {
     if (!CR_RESERVE(set->ranks, set->capacity, set->count + count))
@@ -36,7 +31,7 @@ cr_status cr_rank_set_add(cr_rank_set *set, const uint32_t *ranks, size_t count,
     }
     if (ascends)
         return CR_OK;
-    qsort(set->ranks, set->count, sizeof *set->ranks, compare_ranks);
+    qsort(set->ranks, set->count, sizeof *set->ranks, cr_compare_ranks);
     size_t kept = 1;
     for (size_t i = 1; i < set->count; i++)
         if (set->ranks[i] != set->ranks[kept - 1])

@@ -1,8 +1,7 @@
 #ifndef CR_PARSER_OPTIONS_H
 #define CR_PARSER_OPTIONS_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "parser/fit/fit.h"
 
 /* Which trace to read, and how. It owns nothing. */
 typedef struct {
@@ -12,6 +11,7 @@ typedef struct {
     const char *groups;    /* a file of groups, in place of one found beside the trace; or NULL */
     bool salvage;          /* keep what a truncated or broken file still holds */
     bool skip_unsupported; /* leave out ops that cannot be replayed */
+    cr_fit_options fit;
 } cr_trace_options;
 
 #endif

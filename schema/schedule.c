@@ -62,7 +62,7 @@ void cr_schedule_free(cr_schedule *schedule)
     free(schedule);
 }
 
-static int compare_ranks(const void *a, const void *b)
+int cr_compare_ranks(const void *a, const void *b)
 {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
     return (left > right) - (left < right);
@@ -83,7 +83,7 @@ cr_status cr_schedule_add_group(cr_schedule *schedule, const char *name, const u
         goto done;
     }
     memcpy(made.ranks, ranks, size * sizeof *ranks);
-    qsort(made.ranks, size, sizeof *ranks, compare_ranks);
+    qsort(made.ranks, size, sizeof *ranks, cr_compare_ranks);
     for (uint32_t i = 0; i < size && status == CR_OK; i++) {
         if (made.ranks[i] >= schedule->world_size)
             status = cr_fail(error, CR_BAD_INPUT, "group %s lists rank %" PRIu32 " in a world of %" PRIu32,

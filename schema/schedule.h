@@ -70,6 +70,7 @@ typedef struct {
 typedef struct {
     char format[64]; /* what it was read from */
     uint32_t world_size, group_count, shape_count, op_count;
+    bool rescaled; /* ranks or sizes differ from the trace's */
     cr_group *groups;
     cr_shape *shapes;
     cr_program *programs; /* by rank; a replaying rank other than 0 holds only its own */
@@ -94,9 +95,13 @@ cr_status cr_schedule_add_call(cr_schedule *schedule, uint32_t rank, cr_call cal
                                const cr_recorded *recorded, cr_error *error);
 
 /* Ends building, with every rank's program present. Proves that each op is called once by exactly its
- * members, and that the programs complete even if every call or batch blocks until its peers arrive.
+ * members, that the programs complete even if every call or batch blocks until its peers arrive, and that
+ * both ends list the batched transfers between them in one order, which is how the libraries match them.
  * Sets `op_count` and the derived flags, and moves a wait inside a batch to the batch's end. */
 cr_status cr_schedule_seal(cr_schedule *schedule, cr_error *error);
+
+/* For qsort and bsearch. */
+int cr_compare_ranks(const void *a, const void *b);
 
 /* CR_NONE if `rank` is not in the group. */
 uint32_t cr_group_member(const cr_group *group, uint32_t rank);

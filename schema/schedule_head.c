@@ -76,6 +76,7 @@ cr_status cr_schedule_encode_head(const cr_schedule *schedule, cr_bytes *out, cr
     head.format = (char *)schedule->format;
     head.world_size = schedule->world_size;
     head.op_count = schedule->op_count;
+    head.rescaled = schedule->rescaled;
     head.n_notes = schedule->notes.count;
     head.notes = schedule->notes.lines;
     cr_status status = allocate_columns(schedule, &head, error);
@@ -181,8 +182,10 @@ cr_status cr_schedule_decode_head(const uint8_t *data, size_t size, cr_schedule 
     CR_TRY(cr_message_unpack(&cr__file__head__descriptor, data, size, &message, error));
     Cr__File__Head *head = (Cr__File__Head *)message;
     cr_status status = cr_schedule_new(head->world_size, head->format, schedule, error);
-    if (status == CR_OK)
+    if (status == CR_OK) {
+        (*schedule)->rescaled = head->rescaled;
         status = read_tables(head, *schedule, error);
+    }
     if (status != CR_OK) {
         cr_schedule_free(*schedule);
         *schedule = NULL;

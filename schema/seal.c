@@ -4,10 +4,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     uint32_t shape;
     uint32_t absent; /* calls that have not arrived; for a transfer, a bit for each end */
+    uint32_t turn;   /* of a batched transfer among those between its ends, from 1; 0 until it is known */
     bool seen, async, batched;
 } op_state;
 
@@ -114,13 +116,51 @@ static void derive_flags(const dry_run *run, cr_program *program)
     }
 }
 
+typedef struct {
+    uint32_t group, sender, receiver, kind, index;
+} transfer_end;
+
+static int by_route(const void *left, const void *right)
+{
+    const transfer_end *a = left, *b = right;
+    int order = memcmp(a, b, offsetof(transfer_end, index));
+    return order ? order : cr_compare_ranks(&a->index, &b->index);
+}
+
+/* Lone transfers out of order would have deadlocked in the dry run. `ends` has room for every call. */
+static cr_status check_turns(const dry_run *run, uint32_t rank, transfer_end *ends, cr_error *error)
+{
+    const cr_program *program = &run->schedule->programs[rank];
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < program->call_count; index++) {
+        const cr_call *call = &program->calls[index];
+        const cr_shape *shape = &run->schedule->shapes[call->shape];
+        if (run->ops[call->op].batched)
+            ends[count++] = (transfer_end){shape->group, shape->root, shape->peer, call->kind, index};
+    }
+    qsort(ends, count, sizeof *ends, by_route);
+    for (uint32_t i = 0, turn = 0; i < count; i++) {
+        turn = i > 0 && memcmp(&ends[i - 1], &ends[i], offsetof(transfer_end, index)) == 0 ? turn + 1 : 1;
+        op_state *op = &run->ops[program->calls[ends[i].index].op];
+        if (op->turn && op->turn != turn)
+            return cr_fail(error, CR_BAD_INPUT,
+                           "rank %" PRIu32 ", op %" PRIu32
+                           ": its other end has the transfers between them in "
+                           "another order",
+                           rank, ends[i].index);
+        op->turn = turn;
+    }
+    return CR_OK;
+}
+
 cr_status cr_schedule_seal(cr_schedule *schedule, cr_error *error)
 {
     uint64_t call_count = 0;
-    uint32_t op_count = 0;
+    uint32_t op_count = 0, longest = 0;
     for (uint32_t rank = 0; rank < schedule->world_size; rank++) {
         const cr_program *program = &schedule->programs[rank];
         call_count += program->call_count;
+        longest = CR_MAX(longest, program->call_count);
         for (uint32_t index = 0; index < program->call_count; index++)
             op_count = CR_MAX(op_count, program->calls[index].op + 1);
     }
@@ -131,9 +171,14 @@ cr_status cr_schedule_seal(cr_schedule *schedule, cr_error *error)
     dry_run run = {schedule, cr_calloc(op_count, sizeof *run.ops),
                    cr_calloc(schedule->world_size, sizeof *run.ranks),
                    cr_calloc(schedule->world_size, sizeof *run.ready), 0};
-    cr_status status = run.ops && run.ranks && run.ready ? run_to_end(&run, error) : cr_out_of_memory(error);
-    for (uint32_t rank = 0; status == CR_OK && rank < schedule->world_size; rank++)
+    transfer_end *ends = cr_calloc(longest, sizeof *ends);
+    cr_status status =
+        run.ops && run.ranks && run.ready && ends ? run_to_end(&run, error) : cr_out_of_memory(error);
+    for (uint32_t rank = 0; status == CR_OK && rank < schedule->world_size; rank++) {
         derive_flags(&run, &schedule->programs[rank]);
+        status = check_turns(&run, rank, ends, error);
+    }
+    free(ends);
     free(run.ops);
     free(run.ranks);
     free(run.ready);

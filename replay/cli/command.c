@@ -1,5 +1,7 @@
 #include "replay/cli/command.h"
 
+#include "schema/kinds.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -82,6 +84,32 @@ int cr_option_choice(const struct argp_state *state, const char *option, const c
     }
     argp_error(state, "%s takes %s, not '%s'", option, choices, text);
     return 0;
+}
+
+int cr_option_row(const struct argp_state *state, const char *option, const char *text, const void *table,
+                  size_t rows, size_t row_bytes)
+{
+    char choices[256] = "";
+    for (size_t i = 0, used = 0; i < rows; i++, used = strlen(choices))
+        snprintf(choices + used, sizeof choices - used, "%s%s", i ? "|" : "",
+                 *(const char *const *)((const char *)table + i * row_bytes));
+    return cr_option_choice(state, option, text, choices);
+}
+
+uint32_t cr_option_kinds(const struct argp_state *state, const char *option, const char *text)
+{
+    uint32_t kinds = 0;
+    if (strcmp(text, "all") == 0)
+        return (1U << CR_KIND_COUNT) - 1;
+    do {
+        char name[64];
+        int length = (int)strcspn(text, ",");
+        snprintf(name, sizeof name, "%.*s", length, text);
+        int kind = CR_OPTION_ROW(state, option, name, cr_kinds);
+        kinds |= 1U << (kind == CR_RECV ? CR_SEND : kind);
+        text += length;
+    } while (*text++);
+    return kinds;
 }
 
 void cr_print_notes(const cr_notes *notes)

@@ -3,6 +3,7 @@
 #define CR_REPLAY_CLI_COMMAND_H
 
 #include "schema/error.h"
+#include "schema/memory.h"
 #include "schema/text.h"
 
 #include <argp.h>
@@ -29,6 +30,15 @@ double cr_option_seconds(const struct argp_state *state, const char *option, con
 /* The position of `text` in `choices`, which is written "auto|nccl|mpi". */
 int cr_option_choice(const struct argp_state *state, const char *option, const char *text,
                      const char *choices);
+
+/* The same for a table whose rows start with their name. */
+#define CR_OPTION_ROW(state, option, text, table)                                                            \
+    cr_option_row(state, option, text, table, CR_COUNT_OF(table), sizeof *(table))
+int cr_option_row(const struct argp_state *state, const char *option, const char *text, const void *table,
+                  size_t rows, size_t row_bytes);
+
+/* A bit for each kind in "all_reduce,send" or "all". Both ends of a transfer are CR_SEND. */
+uint32_t cr_option_kinds(const struct argp_state *state, const char *option, const char *text);
 
 /* To standard error, each as "note: ...". */
 void cr_print_notes(const cr_notes *notes);

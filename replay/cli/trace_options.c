@@ -2,6 +2,7 @@
 
 #include "parser/formats/format.h"
 #include "replay/cli/command.h"
+#include "replay/cli/fit_options.h"
 
 #include <string.h>
 
@@ -29,6 +30,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     cr_trace_options *options = state->input;
     switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->fit;
+        return 0;
     case KEY_FORMAT:
         options->format = cr_formats[cr_option_choice(state, "--format", text, format_names("|").text)]->name;
         return 0;
@@ -72,5 +76,10 @@ static const struct argp_option trace_options[] = {
     {0},
 };
 
-const struct argp cr_trace_argp = {
-    .options = trace_options, .parser = parse_option, .args_doc = "TRACE...", .help_filter = filter_help};
+static const struct argp_child children[] = {{.argp = &cr_fit_argp}, {0}};
+
+const struct argp cr_trace_argp = {.options = trace_options,
+                                   .parser = parse_option,
+                                   .args_doc = "TRACE...",
+                                   .children = children,
+                                   .help_filter = filter_help};

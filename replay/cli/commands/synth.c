@@ -83,36 +83,6 @@ static bool applies(int key, cr_synth_pattern pattern)
     return key != KEY_GROUP_SIZE || pattern != CR_SYNTH_DDP;
 }
 
-/* Finds `text` in a table whose rows are `row_bytes` apart and start with their name. */
-static int choose(const struct argp_state *state, const char *option, const char *text, const void *table,
-                  size_t rows, size_t row_bytes)
-{
-    char choices[256] = "";
-    for (size_t i = 0, used = 0; i < rows; i++, used = strlen(choices))
-        snprintf(choices + used, sizeof choices - used, "%s%s", i ? "|" : "",
-                 *(const char *const *)((const char *)table + i * row_bytes));
-    return cr_option_choice(state, option, text, choices);
-}
-
-#define CHOOSE(state, option, text, table)                                                                   \
-    choose(state, option, text, table, CR_COUNT_OF(table), sizeof *(table))
-
-static uint32_t read_kinds(const struct argp_state *state, const char *option, const char *text)
-{
-    uint32_t kinds = 0;
-    if (strcmp(text, "all") == 0)
-        return (1U << CR_KIND_COUNT) - 1;
-    do {
-        char name[64];
-        int length = (int)strcspn(text, ",");
-        snprintf(name, sizeof name, "%.*s", length, text);
-        int kind = CHOOSE(state, option, name, cr_kinds);
-        kinds |= 1U << (kind == CR_RECV ? CR_SEND : kind);
-        text += length;
-    } while (*text++);
-    return kinds;
-}
-
 static void apply(const struct argp_state *state, int key, const char *option, const char *text,
                   cr_synth_options *synth)
 {
@@ -137,11 +107,11 @@ static void apply(const struct argp_state *state, int key, const char *option, c
             *counts[i].value =
                 (uint32_t)cr_option_count(state, option, text, counts[i].least, counts[i].most);
     if (key == KEY_DTYPE)
-        synth->dtype = CHOOSE(state, option, text, cr_dtypes);
+        synth->dtype = CR_OPTION_ROW(state, option, text, cr_dtypes);
     else if (key == KEY_OP)
-        synth->redop = CHOOSE(state, option, text, cr_redop_names);
+        synth->redop = CR_OPTION_ROW(state, option, text, cr_redop_names);
     else if (key == KEY_KINDS)
-        synth->kinds = read_kinds(state, option, text);
+        synth->kinds = cr_option_kinds(state, option, text);
     else if (key == KEY_SEED)
         synth->seed = cr_option_count(state, option, text, 0, UINT64_MAX);
     else if (key == KEY_BUCKET_BYTES)

@@ -111,6 +111,7 @@ cr_status cr_run_prepare(const cr_run_options *options, const char *trace, const
     snprintf(settings->trace, sizeof settings->trace, "%s", trace);
     cr_text_clean(settings->trace);
     settings->world_size = schedule->world_size;
+    settings->rescaled = schedule->rescaled;
     CR_TRY(cr_notes_extend(&run->notes, &schedule->notes, error));
     CR_TRY(settle_backend(run, error));
     CR_TRY(settle_pace(run, error));

@@ -1,0 +1,36 @@
+/* Fits a schedule to what the user wants replayed, and to the machine at hand. */
+#ifndef CR_PARSER_FIT_FIT_H
+#define CR_PARSER_FIT_FIT_H
+
+#include "schema/schedule.h"
+
+/* Both ends are included. */
+typedef struct {
+    bool given;
+    uint64_t first, last;
+} cr_range;
+
+/* An op is kept, on all its members, if it meets every condition. All zeros keeps everything. */
+typedef struct {
+    uint32_t kinds;     /* a bit for each cr_kind; either CR_SEND or CR_RECV keeps transfers */
+    const char *groups; /* names, with commas between them */
+    cr_range bytes;     /* the largest member's input */
+    cr_range ops;       /* the op's index on its lowest rank */
+    cr_range steps;     /* the profiler step, on that rank too */
+} cr_selection;
+
+/* All zeros changes nothing. */
+typedef struct {
+    cr_selection only;
+    uint32_t ranks;
+    uint64_t max_bytes;
+} cr_fit_options;
+
+bool cr_fit_is_asked(const cr_fit_options *options);
+
+/* Replaces `*schedule` with a sealed one, whose notes say what changed; the caller frees it whatever the
+ * status. `present` is NULL for a sealed schedule. Otherwise it says which ranks have a program, their ops'
+ * numbers ascend from batch to batch, and `options->ranks` is set. */
+cr_status cr_fit(const cr_fit_options *options, const bool *present, cr_schedule **schedule, cr_error *error);
+
+#endif

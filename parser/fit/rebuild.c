@@ -1,0 +1,182 @@
+#include "parser/fit/rebuild.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What a schedule may grow to, so that a mistyped --ranks is refused and does not exhaust the host. */
+static const uint64_t most_bytes = UINT64_C(4) << 30;
+
+static cr_status spend(cr_rebuild *rebuild, uint64_t bytes, cr_error *error)
+{
+    rebuild->bytes += bytes;
+    if (rebuild->bytes <= most_bytes)
+        return CR_OK;
+    return cr_fail(error, CR_BAD_INPUT,
+                   "at %" PRIu32 " ranks the schedule would take more than %s; ask for fewer ranks or ops",
+                   rebuild->to->world_size, cr_text_bytes(most_bytes).text);
+}
+
+cr_status cr_rebuild_open(cr_rebuild *rebuild, const cr_schedule *from, uint32_t world_size, cr_error *error)
+{
+    *rebuild = (cr_rebuild){.from = from,
+                            .ops = cr_calloc(from->op_count, sizeof *rebuild->ops),
+                            .shapes = cr_calloc(from->shape_count, sizeof *rebuild->shapes)};
+    if (!rebuild->ops || !rebuild->shapes)
+        return cr_out_of_memory(error);
+    memset(rebuild->shapes, 0xff, from->shape_count * sizeof *rebuild->shapes);
+    for (uint32_t rank = from->world_size; rank-- > 0;)
+        for (uint32_t index = from->programs[rank].call_count; index-- > 0;) {
+            const cr_call *call = &from->programs[rank].calls[index];
+            rebuild->ops[call->op] = (cr_op_fate){rank, index, call->shape, CR_NONE, CR_NONE};
+        }
+    CR_TRY(cr_schedule_new(world_size, from->format, &rebuild->to, error));
+    rebuild->to->rescaled = from->rescaled;
+    return cr_notes_extend(&rebuild->to->notes, &from->notes, error);
+}
+
+static cr_status close_gaps(cr_schedule *schedule, cr_error *error)
+{
+    cr_program *programs = schedule->programs, *end = programs + schedule->world_size;
+    uint32_t bound = 0;
+    for (const cr_program *program = programs; program < end; program++)
+        for (uint32_t index = 0; index < program->call_count; index++)
+            bound = CR_MAX(bound, program->calls[index].op + 1);
+    uint32_t *numbers = cr_calloc(bound, sizeof *numbers);
+    if (!numbers)
+        return cr_out_of_memory(error);
+    for (const cr_program *program = programs; program < end; program++)
+        for (uint32_t index = 0; index < program->call_count; index++)
+            numbers[program->calls[index].op] = 1;
+    schedule->op_count = 0;
+    for (uint32_t op = 0; op < bound; op++)
+        if (numbers[op])
+            numbers[op] = schedule->op_count++;
+    for (cr_program *program = programs; program < end; program++)
+        for (uint32_t index = 0; index < program->call_count; index++)
+            program->calls[index].op = numbers[program->calls[index].op];
+    free(numbers);
+    return CR_OK;
+}
+
+cr_status cr_rebuild_close(cr_rebuild *rebuild, cr_status status, cr_schedule **schedule, cr_error *error)
+{
+    if (status == CR_OK)
+        status = close_gaps(rebuild->to, error);
+    cr_schedule_free(status == CR_OK ? *schedule : rebuild->to);
+    if (status == CR_OK)
+        *schedule = rebuild->to;
+    free(rebuild->ops);
+    free(rebuild->shapes);
+    free(rebuild->counts);
+    return status;
+}
+
+cr_status cr_rebuild_copy_groups(cr_rebuild *rebuild, cr_error *error)
+{
+    for (uint32_t index = 0, same; index < rebuild->from->group_count; index++) {
+        const cr_group *group = &rebuild->from->groups[index];
+        CR_TRY(cr_schedule_add_group(rebuild->to, group->name, group->ranks, group->size, &same, error));
+    }
+    return CR_OK;
+}
+
+bool cr_rebuild_keep_known(cr_rebuild *rebuild, uint32_t op)
+{
+    cr_op_fate *fate = &rebuild->ops[op];
+    fate->new_shape = rebuild->shapes[fate->shape];
+    fate->new_op = fate->new_shape == CR_NONE ? CR_NONE : op;
+    return fate->new_op != CR_NONE;
+}
+
+cr_status cr_rebuild_keep(cr_rebuild *rebuild, uint32_t op, const cr_shape *shape, cr_error *error)
+{
+    if (cr_rebuild_keep_known(rebuild, op))
+        return CR_OK;
+    CR_TRY(cr_schedule_intern_shape(rebuild->to, shape, &rebuild->shapes[rebuild->ops[op].shape], error));
+    cr_rebuild_keep_known(rebuild, op);
+    return CR_OK;
+}
+
+cr_status cr_rebuild_shards(cr_rebuild *rebuild, cr_shape *shape, const uint32_t *members, uint32_t size,
+                            cr_error *error)
+{
+    if (!shape->counts)
+        return CR_OK;
+    size_t columns = shape->kind == CR_ALL_TO_ALL ? size : 1;
+    CR_TRY(spend(rebuild, size * columns * sizeof *rebuild->counts, error));
+    if (!CR_RESERVE(rebuild->counts, rebuild->counts_capacity, size * columns))
+        return cr_out_of_memory(error);
+    for (uint32_t owner = 0; owner < size; owner++)
+        for (uint32_t to = 0; to < columns; to++)
+            rebuild->counts[owner * columns + to] = cr_shape_shard_elems(
+                rebuild->from, shape, members ? members[owner] : owner, members ? members[to] : to);
+    shape->counts = rebuild->counts;
+    return CR_OK;
+}
+
+cr_status cr_rebuild_call(cr_rebuild *rebuild, uint32_t rank, cr_call call, const cr_recorded *recorded,
+                          cr_error *error)
+{
+    /* Only a schedule that gains calls can outgrow what the host held already. */
+    if (rank >= rebuild->from->world_size || rebuild->from->programs[rank].call_count == 0)
+        CR_TRY(spend(rebuild, sizeof call + (recorded ? sizeof *recorded : 0), error));
+    return cr_schedule_add_call(rebuild->to, rank, call, recorded, error);
+}
+
+static bool is_resized(const cr_rebuild *rebuild, const cr_op_fate *fate)
+{
+    const cr_shape *before = &rebuild->from->shapes[fate->shape];
+    const cr_shape *after = &rebuild->to->shapes[fate->new_shape];
+    uint32_t size = rebuild->from->groups[before->group].size;
+    if (before->elems != after->elems || !before->counts != !after->counts)
+        return true;
+    if (before->kind != CR_SEND && size != rebuild->to->groups[after->group].size)
+        return true;
+    size_t count = before->kind == CR_ALL_TO_ALL ? (size_t)size * size : size;
+    return before->counts && memcmp(before->counts, after->counts, count * sizeof *before->counts) != 0;
+}
+
+/* `kept_before` is by index, with one more entry for the end. */
+static cr_status copy_calls(cr_rebuild *rebuild, const cr_program *program, const uint32_t *kept_before,
+                            uint32_t rank, cr_error *error)
+{
+    int64_t passed_gap_ns = 0;
+    for (uint32_t index = 0, batch_end = 0; index < program->call_count; index++) {
+        cr_call call = program->calls[index];
+        cr_recorded recorded = program->recorded ? program->recorded[index] : (cr_recorded){-1, -1, -1, -1};
+        const cr_op_fate *fate = &rebuild->ops[call.op];
+        if (index == batch_end)
+            batch_end = cr_program_batch_end(program, index);
+        if (recorded.gap_ns > 0 && __builtin_add_overflow(passed_gap_ns, recorded.gap_ns, &passed_gap_ns))
+            passed_gap_ns = INT64_MAX;
+        if (fate->new_op == CR_NONE)
+            continue;
+        if (kept_before[index] > 0 && passed_gap_ns > 0)
+            recorded.gap_ns = passed_gap_ns;
+        passed_gap_ns = 0;
+        if (recorded.duration_ns >= 0 && is_resized(rebuild, fate))
+            recorded.duration_ns = -1;
+        call.op = fate->new_op;
+        call.shape = fate->new_shape;
+        call.flags = kept_before[index + 1] < kept_before[batch_end] ? CR_CALL_BATCHED_WITH_NEXT : 0;
+        if (call.wait_before != CR_NONE)
+            call.wait_before = kept_before[CR_MIN(call.wait_before, program->call_count)];
+        CR_TRY(cr_rebuild_call(rebuild, rank, call, program->recorded ? &recorded : NULL, error));
+    }
+    return CR_OK;
+}
+
+cr_status cr_rebuild_program(cr_rebuild *rebuild, uint32_t from_rank, uint32_t to_rank, cr_error *error)
+{
+    const cr_program *program = &rebuild->from->programs[from_rank];
+    uint32_t *kept_before = cr_calloc((size_t)program->call_count + 1, sizeof *kept_before);
+    if (!kept_before)
+        return cr_out_of_memory(error);
+    for (uint32_t index = 0; index < program->call_count; index++)
+        kept_before[index + 1] =
+            kept_before[index] + (rebuild->ops[program->calls[index].op].new_op != CR_NONE);
+    cr_status status = copy_calls(rebuild, program, kept_before, to_rank, error);
+    free(kept_before);
+    return status;
+}
