@@ -131,6 +131,17 @@ typedef struct {
     uint64_t step_ns;      /* from `begin_pass` until the last unit has ended */
 } cr_pass;
 
+/* One thing that a back end looks for on this host. */
+typedef struct {
+    const char *topic; /* static: "NCCL" */
+    bool found;
+    char text[512]; /* its version and place; or why it is missing, and how to get it */
+} cr_sighting;
+
+enum {
+    CR_MAX_SIGHTINGS = 8
+};
+
 typedef struct cr_backend cr_backend;
 
 /* After any failure the engine reports it and ends the process without `close`, since peers may be stuck. */
@@ -140,6 +151,9 @@ typedef struct {
     /* Changes a reduction that the library lacks into one that it has, of the same element size. The same
      * on every rank. The engine tells the user. May be NULL. */
     void (*substitute)(cr_dtype *dtype, cr_redop *redop);
+
+    /* Lists libraries, devices and plugins, and returns how many. It needs no rank and no `open`. */
+    size_t (*survey)(cr_sighting sightings[CR_MAX_SIGHTINGS]);
 
     /* Takes a device and loads libraries. It must not wait for another rank, which may have failed. */
     cr_status (*open)(const cr_backend_config *config, cr_backend **self, cr_backend_info *info,

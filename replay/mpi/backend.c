@@ -41,15 +41,21 @@ static cr_status choose_piece_bytes(uint64_t *bytes, cr_error *error)
     return CR_OK;
 }
 
-static cr_status describe(cr_backend_info *info, cr_error *error)
+static size_t mpi_survey(cr_sighting sightings[CR_MAX_SIGHTINGS])
 {
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "of unknown version";
     int length;
-    CR_TRY(cr_mpi_check(MPI_Get_library_version(version, &length), "MPI_Get_library_version", error));
+    sightings[0] = (cr_sighting){"MPI", MPI_Get_library_version(version, &length) == MPI_SUCCESS, ""};
+    snprintf(sightings[0].text, sizeof sightings[0].text, "%.*s", (int)strcspn(version, ",\n"), version);
+    return 1;
+}
+
+static void describe(cr_backend_info *info)
+{
+    cr_sighting library[CR_MAX_SIGHTINGS];
+    mpi_survey(library);
     *info = (cr_backend_info){.free_bytes = cr_host_free_bytes(""), .memory_is_shared = true};
-    snprintf(info->description, sizeof info->description, "%.*s, host memory", (int)strcspn(version, ",\n"),
-             version);
-    return CR_OK;
+    snprintf(info->description, sizeof info->description, "%.200s, host memory", library[0].text);
 }
 
 static cr_status mpi_open(const cr_backend_config *config, cr_backend **self, cr_backend_info *info,
@@ -57,7 +63,7 @@ static cr_status mpi_open(const cr_backend_config *config, cr_backend **self, cr
 {
     uint64_t piece_bytes;
     CR_TRY(choose_piece_bytes(&piece_bytes, error));
-    CR_TRY(describe(info, error));
+    describe(info);
     CR_TRY(cr_mpi_check(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler",
                         error));
     if (piece_bytes != CR_MPI_MAX_PIECE_BYTES)
@@ -234,6 +240,7 @@ static cr_status mpi_close(cr_backend *self, cr_error *error)
 
 const cr_backend_ops cr_backend_mpi = {
     .name = "mpi",
+    .survey = mpi_survey,
     .open = mpi_open,
     .allocate = mpi_allocate,
     .connect = mpi_connect,
