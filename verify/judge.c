@@ -7,7 +7,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { LISTED_ELEMS = 3, SAMPLED_SHARDS = 2 };
+enum {
+    LISTED_ELEMS = 3,
+    SAMPLED_SHARDS = 2
+};
 
 typedef struct {
     const cr_verifier *verifier;
@@ -83,23 +86,25 @@ static void describe_guard(const checked_call *checked, size_t index, cr_failure
     const cr_outcome *outcome = &checked->outcomes[index];
     int64_t byte = failure->element, elem_bytes = checked->part.elem_bytes;
     cr_failure_say(failure, "a write %s the %s: %" PRIu64 " guard byte%s changed, up to %" PRIu64 " away",
-                   byte < 0 ? "before the start of" : "past the end of", side == CR_INPUT ? "input" : "output",
-                   outcome->wrong, outcome->wrong == 1 ? "" : "s",
+                   byte < 0 ? "before the start of" : "past the end of",
+                   side == CR_INPUT ? "input" : "output", outcome->wrong, outcome->wrong == 1 ? "" : "s",
                    byte < 0 ? CR_GUARD_BYTES - outcome->first : outcome->last + 1);
     failure->element = (byte < 0 ? byte - elem_bytes + 1 : byte) / elem_bytes;
 }
 
-static bool describe_bit(cr_failure *failure)
+static bool is_one_bit(const cr_failure *failure)
 {
-    uint64_t difference = failure->expected_bits ^ failure->actual_bits;
-    if (failure->wrong_elems != 1 || __builtin_popcountll(difference) != 1)
-        return false;
-    cr_failure_say(failure, "one bit differs (bit %d)", __builtin_ctzll(difference));
-    return true;
+    return failure->wrong_elems == 1 &&
+           __builtin_popcountll(failure->expected_bits ^ failure->actual_bits) == 1;
 }
 
 static void list_elements(const checked_call *checked, size_t index, cr_failure *failure)
 {
+    if (is_one_bit(failure)) {
+        cr_failure_say(failure, "one bit differs (bit %d)",
+                       __builtin_ctzll(failure->expected_bits ^ failure->actual_bits));
+        return;
+    }
     cr_failure_say(failure, "%" PRIu64 " of %" PRIu64 " elements differ", failure->wrong_elems,
                    checked->part.elems[side_of(&checked->checks[index])]);
     for (uint64_t i = 0, listed = 0; i < evidence_elems(checked, index) && listed < LISTED_ELEMS; i++) {
@@ -127,31 +132,26 @@ static bool diagnose_span(const checked_call *checked, size_t index, cr_failure 
         sample.actual = evidence_of(checked, index) + (sample.first - first) * checked->part.elem_bytes;
         sample.elems = CR_MIN(end, shard_end) - sample.first;
         sample.last = CR_MIN(last, shard_end - 1);
-        if (cr_diagnose_unwritten(&sample, failure) || describe_bit(failure) ||
-            cr_diagnose_misplaced(&sample, failure) || cr_diagnose_contribution(&sample, failure))
+        if (cr_diagnose_unwritten(&sample, failure) ||
+            (!is_one_bit(failure) &&
+             (cr_diagnose_misplaced(&sample, failure) || cr_diagnose_contribution(&sample, failure))))
             return true;
         sample.first = shard_end;
     }
     return false;
 }
 
-/* The rank that sent every wrong element of a move, or CR_NONE. */
-static uint32_t sole_sender(const checked_call *checked, size_t index, const cr_failure *failure)
-{
-    const cr_outcome *outcome = &checked->outcomes[index];
-    cr_shard shard = cr_part_shard_at(&checked->part, CR_OUTPUT, (uint64_t)failure->element);
-    bool within = outcome->wrong == failure->wrong_elems &&
-                  (uint64_t)failure->element + outcome->last - outcome->first < shard.first + shard.elems;
-    return within && !cr_kinds[checked->part.kind].reduces ? checked->part.group->ranks[shard.from] : CR_NONE;
-}
-
 static void describe_output(const checked_call *checked, size_t index, cr_failure *failure)
 {
-    failure->suspect = sole_sender(checked, index, failure);
+    failure->suspect = CR_NONE;
     for (size_t i = index; i < checked->count && region_of(&checked->checks[i]) == CR_IN_OUTPUT; i++)
         if (has_evidence(checked, i) && diagnose_span(checked, i, failure))
             return;
     list_elements(checked, index, failure);
+    uint32_t sender = cr_part_sender(&checked->part, (uint64_t)failure->element);
+    if (sender != CR_NONE && sender != failure->rank)
+        cr_failure_say(failure, "; %s came from rank %" PRIu32,
+                       failure->wrong_elems == 1 ? "it" : "the first", sender);
 }
 
 static void describe(const checked_call *checked, size_t index, cr_failure *failure)
@@ -185,8 +185,7 @@ static void describe(const checked_call *checked, size_t index, cr_failure *fail
         describe_guard(checked, index, failure);
     } else {
         cr_failure_say(failure, "the input was changed: ");
-        if (!describe_bit(failure))
-            list_elements(checked, index, failure);
+        list_elements(checked, index, failure);
     }
 }
 

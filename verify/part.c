@@ -5,10 +5,16 @@
 /* Every shard of every op and pass has a number, and starts STRIDE times that far into its tile. STRIDE is
  * near the tile's golden section, which keeps neighbours far apart. The steps keep nearby ops and passes
  * clear of each other's shards. */
-enum { STRIDE = 40499, OP_STEP = 18097, PASS_STEP = 27143 };
+enum {
+    STRIDE = 40499,
+    OP_STEP = 18097,
+    PASS_STEP = 27143
+};
 
 /* Shards of fewer bits may be equal by chance. */
-enum { TELLING_BITS = 32 };
+enum {
+    TELLING_BITS = 32
+};
 
 static uint32_t advance(uint32_t phase, uint64_t numbers)
 {
@@ -85,6 +91,13 @@ cr_shard cr_part_shard_at(const cr_part *part, cr_side side, uint64_t element)
         if (element < first)
             return shard;
     }
+}
+
+uint32_t cr_part_sender(const cr_part *part, uint64_t element)
+{
+    if (cr_kinds[part->kind].reduces)
+        return CR_NONE;
+    return part->group->ranks[cr_part_shard_at(part, CR_OUTPUT, element).from];
 }
 
 uint32_t cr_part_phase(const cr_part *part, uint32_t from, uint32_t to)

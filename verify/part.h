@@ -42,6 +42,9 @@ cr_shard cr_part_shard(const cr_part *part, cr_side side, uint32_t index);
 /* The shard that holds an element of the side. */
 cr_shard cr_part_shard_at(const cr_part *part, cr_side side, uint64_t element);
 
+/* The rank that an element of the output comes from, or CR_NONE in a reduction. */
+uint32_t cr_part_sender(const cr_part *part, uint64_t element);
+
 /* The tile position at which a shard starts. By construction it differs between the shards of one buffer,
  * and between one op or pass and the next. */
 uint32_t cr_part_phase(const cr_part *part, uint32_t from, uint32_t to);

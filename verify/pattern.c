@@ -11,7 +11,9 @@ struct cr_form {
     uint32_t lead_positions; /* if only the lead decides: for how many positions it leads; else 0 */
 };
 
-enum { BOOL_ROLES = 3 };
+enum {
+    BOOL_ROLES = 3
+};
 
 /* Spreads the high bits of `random` over 0 to `count` - 1, which leaves its low bits for other uses. */
 static uint64_t below(uint64_t random, uint64_t count)
@@ -134,7 +136,9 @@ static cr_value bool_active(const cr_pattern *pattern, const cr_turn *turn, uint
  * holds. The lead takes up to `high` of them, which uses all of its bits, and the others up to `low`. */
 static double share_unit(const cr_pattern *pattern, uint32_t variant)
 {
-    return cr_power_of_two(pattern->min_exponent + (int)variant * pattern->exponents / CR_VARIANTS);
+    /* Even steps would leave some bits of the exponent the same in all variants. */
+    int step = (int)(variant * variant) * pattern->exponents / (CR_VARIANTS * CR_VARIANTS);
+    return cr_power_of_two(pattern->min_exponent + step);
 }
 
 /* Idle members have one sign, so that no set of them cancels. */

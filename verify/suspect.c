@@ -1,9 +1,12 @@
 /* Finds the one rank or host that could have caused every failure. */
+#include "verify/part.h"
 #include "verify/verifier.h"
 
 #include <stdlib.h>
 
-enum { TELLING_REPEATS = 3 };
+enum {
+    TELLING_REPEATS = 3
+};
 
 typedef struct {
     const cr_schedule *schedule;
@@ -27,14 +30,21 @@ static const cr_shape *shape_of(const inquiry *self, const cr_failure *failure)
     return &self->schedule->shapes[self->schedule->programs[failure->rank].calls[failure->index].shape];
 }
 
-/* Whether the op's failures lie in one place, while a member elsewhere got the same data and found it right. */
+static uint32_t sender_of(const inquiry *self, const cr_failure *failure)
+{
+    cr_part part = cr_part_of(self->schedule, failure->rank, failure->index, 0, 0);
+    return failure->region == CR_IN_OUTPUT ? cr_part_sender(&part, (uint64_t)failure->element) : CR_NONE;
+}
+
+/* Whether the op's failures lie in one place, while a member elsewhere got the same data and found it right.
+ */
 static bool is_local(const inquiry *self, const cr_failure *failures, size_t count)
 {
     const cr_shape *shape = shape_of(self, failures);
     const cr_group *group = &self->schedule->groups[shape->group];
     if (shape->kind != CR_ALL_REDUCE && shape->kind != CR_ALL_GATHER && shape->kind != CR_BROADCAST)
         return false;
-    uint32_t place = place_of(self, failures->rank), sender = shape->kind == CR_ALL_REDUCE ? CR_NONE : failures->suspect;
+    uint32_t place = place_of(self, failures->rank), sender = sender_of(self, failures);
     for (size_t i = 1; i < count; i++)
         if (place_of(self, failures[i].rank) != place)
             return false;
@@ -47,14 +57,14 @@ static bool is_local(const inquiry *self, const cr_failure *failures, size_t cou
 static void implicate_all(const inquiry *self, const cr_failure *failure, size_t index, bool local)
 {
     const cr_group *group = &self->schedule->groups[shape_of(self, failure)->group];
-    bool named = failure->suspect != CR_NONE;
-    if (named && (failure->region != CR_IN_OUTPUT || cr_kinds[failure->kind].reduces)) {
+    uint32_t sender = sender_of(self, failure);
+    if (failure->suspect != CR_NONE) {
         implicate(self, failure->suspect, index);
     } else if (local) {
         implicate(self, failure->rank, index);
-    } else if (named) { /* either end of a move */
+    } else if (sender != CR_NONE) {
         implicate(self, failure->rank, index);
-        implicate(self, failure->suspect, index);
+        implicate(self, sender, index);
     } else {
         for (uint32_t member = 0; member < group->size; member++)
             implicate(self, group->ranks[member], index);
@@ -65,8 +75,8 @@ static void implicate_all(const inquiry *self, const cr_failure *failure, size_t
 static bool is_repeated(const inquiry *self, const cr_failure *failures, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (place_of(self, failures[i].rank) != place_of(self, failures->rank) || failures[i].suspect != CR_NONE ||
-            cr_kinds[failures[i].kind].rooted)
+        if (place_of(self, failures[i].rank) != place_of(self, failures->rank) ||
+            failures[i].kind != CR_REDUCE_SCATTER)
             return false;
     return count >= TELLING_REPEATS;
 }
@@ -77,7 +87,8 @@ uint32_t cr_failures_place(const cr_schedule *schedule, const cr_failure *failur
     inquiry self = {schedule, places, cr_calloc(schedule->world_size, sizeof *self.explained)};
     uint32_t found = CR_NONE, candidates = 0;
     for (size_t first = 0, end = 0; self.explained && first < count; first = end) {
-        while (end < count && failures[end].op == failures[first].op && failures[end].pass == failures[first].pass)
+        while (end < count && failures[end].op == failures[first].op &&
+               failures[end].pass == failures[first].pass)
             end++;
         bool local = is_local(&self, failures + first, end - first);
         for (size_t i = first; i < end; i++)

@@ -4,8 +4,16 @@
 #include "verify/verifier.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    char name[HOST_NAME_MAX + 1];
+    uint32_t rank;
+} host_entry;
 
 /* One rank's findings in one pass. Only the failures that it has are sent. */
 typedef struct {
@@ -31,6 +39,7 @@ struct cr_checking {
 
     /* Rank 0's. */
     cr_tally *due; /* by rank */
+    host_entry *hosts;
     cr_tally total;
     cr_failure *failures;
     size_t failure_count, failure_capacity;
@@ -65,6 +74,23 @@ static cr_status compute_baseline(cr_checking *checking, uint64_t seed, cr_error
     return cr_baseline_compute(checking->schedule, seed, &checking->baseline, error);
 }
 
+static cr_status take_host(void *context, uint32_t rank, const void *data, size_t size, cr_error *error)
+{
+    (void)error;
+    memcpy(&((cr_checking *)context)->hosts[rank], data, size);
+    return CR_OK;
+}
+
+static cr_status collect_hosts(cr_checking *checking, cr_error *error)
+{
+    host_entry own = {.rank = checking->world->rank};
+    gethostname(own.name, sizeof own.name - 1);
+    checking->hosts = cr_calloc(own.rank == 0 ? checking->world->size : 0, sizeof own);
+    if (!checking->hosts)
+        return cr_out_of_memory(error);
+    return cr_world_collect(checking->world, &own, sizeof own, take_host, checking, error);
+}
+
 cr_status cr_checking_open(const cr_world *world, const cr_schedule *schedule, const cr_plan *plan,
                            uint64_t seed, cr_checking **checking, cr_error *error)
 {
@@ -76,6 +102,7 @@ cr_status cr_checking_open(const cr_world *world, const cr_schedule *schedule, c
     self->plan = plan;
     if (world->rank == 0)
         CR_TRY(compute_baseline(self, seed, error));
+    CR_TRY(collect_hosts(self, error));
     CR_TRY(cr_world_share_bytes(world, &self->baseline, error));
     CR_TRY(cr_verifier_open(schedule, world->rank, seed, &self->baseline, &self->verifier, error));
 
@@ -100,6 +127,7 @@ void cr_checking_close(cr_checking *checking)
     free(checking->first_span);
     free(checking->outcomes);
     free(checking->due);
+    free(checking->hosts);
     free(checking->failures);
     free(checking);
 }
@@ -190,6 +218,37 @@ static int by_op_and_rank(const void *left, const void *right)
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const host_entry *)left)->name, ((const host_entry *)right)->name);
+}
+
+/* The suspect rank's host, or else the one of several hosts that could have caused every failure. */
+static cr_status name_host(cr_checking *checking, cr_verdict *verdict, cr_error *error)
+{
+    uint32_t size = checking->world->size, *places = cr_calloc(size, sizeof *places);
+    if (!places)
+        return cr_out_of_memory(error);
+    host_entry *hosts = checking->hosts;
+    qsort(hosts, size, sizeof *hosts, by_name);
+    uint32_t place = 0; /* a host's first entry */
+    for (uint32_t i = 0; i < size; i++) {
+        place = by_name(&hosts[place], &hosts[i]) == 0 ? place : i;
+        places[hosts[i].rank] = place;
+    }
+    if (verdict->suspect_rank != CR_NONE)
+        place = places[verdict->suspect_rank];
+    else if (place > 0)
+        place = cr_failures_place(checking->schedule, checking->failures, checking->failure_count, places);
+    else
+        place = CR_NONE;
+    snprintf(verdict->suspect_host, sizeof verdict->suspect_host, "%s",
+             place == CR_NONE ? "" : hosts[place].name);
+    cr_text_clean(verdict->suspect_host);
+    free(places);
+    return CR_OK;
+}
+
 cr_status cr_checking_judge(cr_checking *checking, cr_verdict *verdict, cr_error *error)
 {
     rank_report report = {0};
@@ -209,5 +268,5 @@ cr_status cr_checking_judge(cr_checking *checking, cr_verdict *verdict, cr_error
         cr_failures_suspect(checking->schedule, checking->failures, checking->failure_count);
     verdict->failure_count = (uint32_t)CR_MIN(checking->failure_count, CR_MAX_KEPT_FAILURES);
     memcpy(verdict->failures, checking->failures, verdict->failure_count * sizeof(cr_failure));
-    return CR_OK;
+    return name_host(checking, verdict, error);
 }

@@ -45,25 +45,6 @@ static void write_reproduction(const cr_run *run, cr_results *results)
     cr_text_clean(text);
 }
 
-/* The host of the suspect rank, or the one of several hosts at which every failure points. */
-static const char *suspect_host(const cr_job_view *view, const cr_verdict *verdict)
-{
-    if (verdict->suspect_rank < view->world_size)
-        return view->ranks[verdict->suspect_rank].hello.host;
-    const char *host = NULL;
-    for (uint32_t i = 0; i < verdict->failure_count; i++) {
-        uint32_t suspect = verdict->failures[i].suspect;
-        if (suspect >= view->world_size || (host && strcmp(host, view->ranks[suspect].hello.host) != 0))
-            return "";
-        host = view->ranks[suspect].hello.host;
-    }
-    for (uint32_t rank = 0; host && verdict->failure_count < CR_MAX_KEPT_FAILURES && rank < view->world_size;
-         rank++)
-        if (strcmp(host, view->ranks[rank].hello.host) != 0)
-            return host;
-    return "";
-}
-
 static cr_status put_notes_first(const cr_notes *first, cr_notes *notes, cr_error *error)
 {
     cr_notes later = *notes;
@@ -85,14 +66,11 @@ cr_status cr_outcome_open(const cr_run *run, const cr_job_view *view, cr_results
         if (run->options.job.duration_s > 0)
             (*results)->settings.iterations = 0;
     }
-    cr_verdict *verdict = &(*results)->verdict;
     for (uint32_t rank = 0; rank < view->world_size; rank++)
         if (view->ranks[rank].hello.pid)
             CR_TRY(cr_results_set_host(*results, rank, view->ranks[rank].hello.host, error));
-    if (verdict->status == CR_VERDICT_FAIL) {
-        snprintf(verdict->suspect_host, sizeof verdict->suspect_host, "%s", suspect_host(view, verdict));
+    if ((*results)->verdict.status == CR_VERDICT_FAIL)
         write_reproduction(run, *results);
-    }
     return put_notes_first(&run->notes, &(*results)->notes, error);
 }
 
