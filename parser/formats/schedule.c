@@ -24,4 +24,4 @@ static cr_status read_file(cr_source *source, cr_error *error)
     return status;
 }
 
-const cr_format cr_format_schedule = {.name = "schedule", .sniff = sniff, .read = read_file};
+const cr_format cr_format_schedule = {.name = "schedule", .sniff = sniff, .read = read_file, .yields = true};
