@@ -1,5 +1,7 @@
 #include "replay/cli/command.h"
 
+#include "schema/output.h"
+
 #include "schema/kinds.h"
 
 #include <ctype.h>
@@ -8,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum {
     KEY_JSON = 0x100
@@ -116,6 +119,56 @@ void cr_print_notes(const cr_notes *notes)
 {
     for (size_t i = 0; i < notes->count; i++)
         fprintf(stderr, "note: %s\n", notes->lines[i]);
+}
+
+void cr_print_new_notes(cr_notes *printed, const cr_notes *notes)
+{
+    size_t seen = printed->count;
+    cr_error ignored;
+    if (cr_notes_extend(printed, notes, &ignored) != CR_OK)
+        cr_print_notes(notes);
+    else if (printed->count > seen)
+        cr_print_notes(&(cr_notes){.lines = printed->lines + seen, .count = printed->count - seen});
+}
+
+cr_status cr_check_output(const char *path, cr_error *error)
+{
+    cr_output output = {0};
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return cr_fail(error, CR_BAD_INPUT, "%s: standard output is for the summary; name a file", path);
+    CR_TRY(cr_output_open(&output, path, error));
+    cr_output_discard(&output);
+    return CR_OK;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    if (stat(a, &first) != 0 || stat(b, &second) != 0)
+        return strcmp(a, b) == 0;
+    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+cr_status cr_check_distinct(const char *path, const char *const *others, size_t count, cr_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (others[i] && is_same_file(path, others[i]))
+            return cr_fail(error, CR_BAD_INPUT,
+                           "%s: writing it would replace %s, which is also named; choose another name", path,
+                           others[i]);
+    return CR_OK;
+}
+
+cr_status cr_after(cr_status status, cr_error *error, cr_status later, cr_error *later_error)
+{
+    if (later == CR_OK)
+        return status;
+    if (status != CR_OK) {
+        cr_print_error(later_error);
+        return status;
+    }
+    *error = *later_error;
+    return later;
 }
 
 void cr_print_error(cr_error *error)

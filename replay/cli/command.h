@@ -12,7 +12,8 @@
 /* argv[0] is "collreplay NAME". The status is the exit code; main prints `error` if it has a message. */
 typedef cr_status cr_command(int argc, char **argv, cr_error *error);
 
-cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth;
+cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth,
+    cr_command_report, cr_command_compare, cr_command_ab;
 
 /* What `run` has mpirun start. Not for users. */
 cr_command cr_command_rank;
@@ -42,6 +43,18 @@ uint32_t cr_option_kinds(const struct argp_state *state, const char *option, con
 
 /* To standard error, each as "note: ...". */
 void cr_print_notes(const cr_notes *notes);
+
+/* Prints those that `printed` lacks, and adds them to it. */
+void cr_print_new_notes(cr_notes *printed, const cr_notes *notes);
+
+/* Before any work, so that a long run does not end with nowhere to go: whether a file can be saved. */
+cr_status cr_check_output(const char *path, cr_error *error);
+
+/* Refuses to write `path` if it is one of `others`, of which any may be NULL. */
+cr_status cr_check_distinct(const char *path, const char *const *others, size_t count, cr_error *error);
+
+/* The first failure of the two. If both failed, the later one is printed. */
+cr_status cr_after(cr_status status, cr_error *error, cr_status later, cr_error *later_error);
 
 /* Prints the message, if there is one, and empties it. */
 void cr_print_error(cr_error *error);

@@ -32,6 +32,11 @@ static const struct {
 #if __has_include("replay/cli/commands/synth.c")
     {"synth", cr_command_synth, "Write a typical workload's schedule for any world size"},
 #endif
+    {"report", cr_command_report, "Render saved results as text, JSON, CSV, Markdown, HTML or a timeline"},
+    {"compare", cr_command_compare, "Gate one results file against another"},
+#if RUN_LINKS
+    {"ab", cr_command_ab, "Run two set-ups in turn, and gate one against the other"},
+#endif
     {NULL, NULL, NULL},
 };
 

@@ -1,1 +1,17 @@
-collreplay_library(cr_report cr_schema PkgConfig::JSON_C)
+collreplay_library(cr_report cr_schema)
+
+# The HTML page's style and script become arrays in the library; html/assets.h declares them.
+function(embed name)
+  set(bytes "")
+  foreach(file ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/${file})
+    file(READ html/${file} hex HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," hex "${hex}")
+    string(APPEND bytes "${hex}\n")
+  endforeach()
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  file(CONFIGURE OUTPUT ${source} CONTENT "const unsigned char ${name}[] = {\n${bytes}0};\n")
+  target_sources(cr_report PRIVATE ${source})
+endfunction()
+embed(cr_page_style page.css)
+embed(cr_page_script format.js elements.js charts.js grids.js tables.js page.js)

@@ -43,6 +43,21 @@ cr_text cr_text_time(double ns)
     return ns < 0 ? cr_text_of("-%s", cr_text_duration(-ns).text) : cr_text_duration(ns);
 }
 
+cr_text cr_text_count(uint64_t count, const char *one, const char *many)
+{
+    return cr_text_of("%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
+const char *cr_text_or_null(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
+bool cr_has_wrong_result(const cr_results *results)
+{
+    return results->verdict.status == CR_VERDICT_FAIL || results->ending == CR_END_WRONG_RESULT;
+}
+
 const char *cr_class_dtype(const cr_class_key *key)
 {
     return key->kind == CR_BARRIER ? NULL : cr_dtypes[key->dtype].name;

@@ -13,6 +13,13 @@ cr_text cr_text_of(const char *format, ...) CR_PRINTF(1, 2);
 /* As cr_text_duration, with a sign where it is negative, and empty for NAN. */
 cr_text cr_text_time(double ns);
 
+cr_text cr_text_count(uint64_t count, const char *one, const char *many); /* "1 rank", "2 ranks" */
+
+/* NULL in place of empty text. */
+const char *cr_text_or_null(const char *text);
+
+bool cr_has_wrong_result(const cr_results *results);
+
 /* NULL where the kind has none. */
 const char *cr_class_dtype(const cr_class_key *key);
 const char *cr_class_redop(const cr_class_key *key);

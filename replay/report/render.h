@@ -1,4 +1,4 @@
-/* Writes results for people and for programs. A new format is one file and one row in render.c. */
+/* Writes results for people and for programs. */
 #ifndef CR_REPLAY_REPORT_RENDER_H
 #define CR_REPLAY_REPORT_RENDER_H
 
@@ -18,7 +18,7 @@ typedef cr_status cr_renderer(const cr_results *results, const cr_render_options
                               cr_error *error);
 
 /* The text has the verdict, the failures and how the run ended. It leaves out the notes, which belong on
- * standard error, and `message`, which is the command's error. The other formats hold both. */
+ * standard error, and `message`, which is the command's error. So does CSV; the others hold both. */
 cr_renderer cr_render_text, cr_render_json, cr_render_csv, cr_render_markdown, cr_render_html,
     cr_render_perfetto;
 

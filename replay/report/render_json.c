@@ -7,11 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *or_null(const char *text)
-{
-    return text[0] ? text : NULL;
-}
-
 static void emit_settings(cr_emitter *json, const cr_results *results)
 {
     const cr_settings *settings = &results->settings;
@@ -24,7 +19,7 @@ static void emit_settings(cr_emitter *json, const cr_results *results)
     cr_emit_text(json, "backend_description", settings->description);
     cr_emit_text(json, "timer", settings->device_timer ? "device" : "host");
     cr_emit_bool(json, "kernels", settings->kernels);
-    cr_emit_text(json, "net_plugin", or_null(settings->net_plugin));
+    cr_emit_text(json, "net_plugin", cr_text_or_null(settings->net_plugin));
     cr_emit_count(json, "world_size", settings->world_size);
     cr_emit_count(json, "iterations", settings->iterations);
     cr_emit_count(json, "warmup", settings->warmup);
@@ -37,14 +32,14 @@ static void emit_settings(cr_emitter *json, const cr_results *results)
     cr_emit_bool(json, "step_only", settings->step_only);
     cr_emit_bool(json, "perturbed", settings->perturbed);
     cr_emit_bool(json, "rescaled", settings->rescaled);
-    cr_emit_text(json, "injected", or_null(settings->injected));
+    cr_emit_text(json, "injected", cr_text_or_null(settings->injected));
 }
 
-static void emit_ending(cr_emitter *json, const cr_results *results)
+void cr_emit_ending(cr_emitter *json, const cr_results *results)
 {
     cr_emit_bool(json, "partial", results->ending != CR_END_FINISHED);
     cr_emit_text(json, "ending", cr_ending_names[results->ending]);
-    cr_emit_text(json, "message", or_null(results->message));
+    cr_emit_text(json, "message", cr_text_or_null(results->message));
     cr_emit_open(json, "suspect_ranks", '[');
     for (uint32_t i = 0; i < results->suspect_count; i++)
         cr_emit_count(json, NULL, results->suspect_ranks[i]);
@@ -122,8 +117,8 @@ void cr_emit_verdict(cr_emitter *json, const char *key, const cr_results *result
     cr_emit_count(json, "unverifiable_ops", verdict->tally.unverifiable_ops);
     cr_emit_count(json, "failed_ops", verdict->tally.failed_ops);
     cr_emit_rank(json, "suspect_rank", verdict->suspect_rank);
-    cr_emit_text(json, "suspect_host", or_null(verdict->suspect_host));
-    cr_emit_text(json, "reproduce", or_null(verdict->reproduce));
+    cr_emit_text(json, "suspect_host", cr_text_or_null(verdict->suspect_host));
+    cr_emit_text(json, "reproduce", cr_text_or_null(verdict->reproduce));
     cr_emit_open(json, "failures", '[');
     for (uint32_t i = 0; i < verdict->failure_count; i++)
         emit_failure(json, &verdict->failures[i]);
@@ -269,7 +264,7 @@ cr_status cr_render_json(const cr_results *results, const cr_render_options *opt
     cr_emitter json = {.out = out, .line_depth = 2};
     cr_emit_open(&json, NULL, '{');
     emit_settings(&json, results);
-    emit_ending(&json, results);
+    cr_emit_ending(&json, results);
     cr_emit_verdict(&json, "verify", results);
     cr_emit_count(&json, "passes", results->timings.step.samples);
     emit_distribution(&json, "step_us", &results->timings.step);

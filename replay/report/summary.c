@@ -24,23 +24,18 @@ void cr_say(const cr_line_sink *sink, const char *label, cr_tone tone, const cha
     sink->take(sink->context, label, tone, text);
 }
 
-static cr_text counted(uint64_t count, const char *one, const char *many)
-{
-    return cr_text_of("%" PRIu64 " %s", count, count == 1 ? one : many);
-}
-
 void cr_summarize_setup(const cr_results *results, const cr_line_sink *sink)
 {
     const cr_settings *settings = &results->settings;
     cr_say(sink, "Trace", CR_TONE_PLAIN, "%s%s%s", settings->trace, settings->trace[0] ? ", " : "",
-           counted(settings->world_size, "rank", "ranks").text);
+           cr_text_count(settings->world_size, "rank", "ranks").text);
     cr_say(sink, "Back end", CR_TONE_PLAIN, "%s%s%s%s%s%s", settings->backend,
            settings->description[0] ? ": " : "", settings->description,
            settings->kernels ? ", kernels on" : "", settings->net_plugin[0] ? ", network plugin " : "",
            settings->net_plugin);
     cr_say(sink, "Timing", CR_TONE_PLAIN, "%s timer, %s%s after %" PRIu64 " warm-up%s%s%s%s, timeout %g s",
            settings->device_timer ? "device" : "host",
-           counted(results->timings.step.samples, "pass", "passes").text,
+           cr_text_count(results->timings.step.samples, "pass", "passes").text,
            results->timings.launch_count > 1
                ? cr_text_of(" in %" PRIu32 " launches, each", results->timings.launch_count).text
                : "",
@@ -69,7 +64,8 @@ static void summarize_stragglers(const cr_results *results, const cr_line_sink *
            "rank %" PRIu32 "%s%s arrives %s late in each pass; the others' wait is skew, not transfer", worst,
            host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text);
     if (other_count)
-        cr_say(sink, "Also late", CR_TONE_WARNING, "%s: %s%s", counted(other_count, "rank", "ranks").text,
+        cr_say(sink, "Also late", CR_TONE_WARNING, "%s: %s%s",
+               cr_text_count(other_count, "rank", "ranks").text,
                cr_text_ranks(others, CR_MIN(other_count, SHOWN_STRAGGLERS)).text,
                other_count > SHOWN_STRAGGLERS ? " and more" : "");
 }
@@ -99,7 +95,7 @@ static void summarize_failures(const cr_verdict *verdict, const cr_line_sink *si
 {
     uint32_t shown = CR_MIN(verdict->failure_count, SHOWN_FAILURES);
     cr_say(sink, "Verify", CR_TONE_BAD, "FAIL: %s of %" PRIu64 " checked%s",
-           counted(verdict->tally.failed_ops, "wrong op", "wrong ops").text, verdict->tally.ops,
+           cr_text_count(verdict->tally.failed_ops, "wrong op", "wrong ops").text, verdict->tally.ops,
            verdict->tally.failed_ops > shown ? "; the first follow" : "");
     for (uint32_t i = 0; i < shown; i++) {
         const cr_failure *failure = &verdict->failures[i];
@@ -125,7 +121,7 @@ static void summarize_pass(const cr_tally *tally, const cr_line_sink *sink)
         cr_say(sink, "Verify", CR_TONE_WARNING, "nothing to check: no op had a result to compare");
     else
         cr_say(sink, "Verify", CR_TONE_GOOD, "pass: %s, %s of output, every element checked%s",
-               counted(tally->ops, "op", "ops").text, cr_text_bytes(tally->bytes).text,
+               cr_text_count(tally->ops, "op", "ops").text, cr_text_bytes(tally->bytes).text,
                tally->empty_ops ? cr_text_of("; %" PRIu64 " more had no data", tally->empty_ops).text : "");
 }
 
@@ -134,10 +130,10 @@ static void summarize_coverage(const cr_tally *tally, const cr_line_sink *sink)
     if (tally->partial_ops)
         cr_say(sink, "Coverage", CR_TONE_PLAIN,
                "%s too small to show every member's contribution in one pass",
-               counted(tally->partial_ops, "op was", "ops were").text);
+               cr_text_count(tally->partial_ops, "op was", "ops were").text);
     if (tally->unverifiable_ops)
         cr_say(sink, "Coverage", CR_TONE_WARNING, "%s not checked: no baseline can tell right from wrong",
-               counted(tally->unverifiable_ops, "op was", "ops were").text);
+               cr_text_count(tally->unverifiable_ops, "op was", "ops were").text);
 }
 
 void cr_summarize_outcome(const cr_results *results, const cr_line_sink *sink)
@@ -165,6 +161,15 @@ void cr_summarize_outcome(const cr_results *results, const cr_line_sink *sink)
            : results->suspect_count == 1 ? "; suspect rank "
                                          : "; suspect ranks ",
            cr_text_ranks(results->suspect_ranks, results->suspect_count).text);
+}
+
+void cr_summarize_timeline(const cr_timings *timings, const cr_line_sink *sink)
+{
+    if (timings->event_count && !timings->events_have_starts)
+        cr_say(sink, "Timeline", CR_TONE_WARNING, "start times were not measured, so ops stand end to end");
+    if (timings->events_cut)
+        cr_say(sink, "Timeline", CR_TONE_WARNING,
+               "the schedule is large, so each rank has only its first ops");
 }
 
 void cr_summarize_notes(const cr_results *results, const cr_line_sink *sink)

@@ -1,9 +1,8 @@
 /* collreplay run: replay, verify and time. */
 #include "replay/cli/command.h"
 #include "replay/cli/launch/guest.h"
+#include "replay/cli/render_options.h"
 #include "replay/cli/trace_options.h"
-#include "replay/report/render.h"
-#include "schema/output.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +16,6 @@ typedef struct {
     cr_notes printed; /* the notes that the user has seen */
 } request;
 
-enum {
-    KEY_PER_OP = 0x500,
-    KEY_ALL_CLASSES
-};
-
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     request *asked = state->input;
@@ -30,15 +24,10 @@ static error_t parse(int key, char *text, struct argp_state *state)
         state->child_inputs[0] = &asked->trace;
         state->child_inputs[1] = &asked->run;
         state->child_inputs[2] = &asked->json;
+        state->child_inputs[3] = &asked->render;
         return 0;
     case 'o':
         asked->output = text;
-        return 0;
-    case KEY_PER_OP:
-        asked->render.per_op = true;
-        return 0;
-    case KEY_ALL_CLASSES:
-        asked->render.all_classes = true;
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -47,54 +36,30 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "Save the results, for report and compare", 0},
-    {"per-op", KEY_PER_OP, NULL, 0, "Show each op too", 0},
-    {"all-classes", KEY_ALL_CLASSES, NULL, 0, "Show every class, and not only those that take the most time",
-     0},
     {0},
 };
-static const struct argp_child children[] = {
-    {.argp = &cr_trace_argp}, {.argp = &cr_run_argp}, {.argp = &cr_json_argp}, {0}};
+static const struct argp_child children[] = {{.argp = &cr_trace_argp},
+                                             {.argp = &cr_run_argp},
+                                             {.argp = &cr_json_argp},
+                                             {.argp = &cr_render_argp},
+                                             {0}};
 static const struct argp parser = {
     options, parse, .doc = "Replays a trace, verifies every result and times each op.", .children = children};
-
-static void print_new_notes(request *asked, const cr_notes *notes)
-{
-    size_t seen = asked->printed.count;
-    cr_error ignored;
-    if (cr_notes_extend(&asked->printed, notes, &ignored) != CR_OK)
-        cr_print_notes(notes);
-    else if (asked->printed.count > seen)
-        cr_print_notes(
-            &(cr_notes){.lines = asked->printed.lines + seen, .count = asked->printed.count - seen});
-}
-
-/* A failure to show or save is reported too, but the run's own comes first. */
-static cr_status after(cr_status status, cr_error *error, cr_status later, cr_error *later_error)
-{
-    if (later == CR_OK)
-        return status;
-    if (status != CR_OK) {
-        cr_print_error(later_error);
-        return status;
-    }
-    *error = *later_error;
-    return later;
-}
 
 static cr_status present(void *context, const cr_results *results, cr_status status, cr_error *error)
 {
     request *asked = context;
     cr_error later;
-    print_new_notes(asked, &results->notes);
+    cr_print_new_notes(&asked->printed, &results->notes);
     if (status == CR_BAD_INPUT)
         return status;
     /* Saved first, since a closed pipe on standard output ends the process. */
     if (asked->output)
-        status = after(status, error, cr_results_save(results, asked->output, &later), &later);
+        status = cr_after(status, error, cr_results_save(results, asked->output, &later), &later);
     bool has_news = results->verdict.status != CR_VERDICT_INCOMPLETE || results->ending == CR_END_TIMEOUT;
     asked->render.color = cr_wants_color(stdout);
     if (asked->json || has_news)
-        status = after(
+        status = cr_after(
             status, error,
             (asked->json ? cr_render_json : cr_render_text)(results, &asked->render, stdout, &later), &later);
     return status;
@@ -109,7 +74,7 @@ static cr_status launch_all(request *asked, const cr_run *run, cr_error *error)
         cr_error later;
         status = cr_launch(run, &next, error);
         if (next)
-            status = after(status, error, cr_results_append(all, next, &later), &later);
+            status = cr_after(status, error, cr_results_append(all, next, &later), &later);
         else
             all->ending = CR_END_FAILED;
         cr_results_free(next);
@@ -120,28 +85,17 @@ static cr_status launch_all(request *asked, const cr_run *run, cr_error *error)
     return status;
 }
 
-/* Before any work, so that a long run does not end with nowhere to go. */
-static cr_status check_output(const char *path, cr_error *error)
-{
-    cr_output output = {0};
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        return cr_fail(error, CR_BAD_INPUT, "-o %s: standard output is for the summary; name a file", path);
-    CR_TRY(cr_output_open(&output, path, error));
-    cr_output_discard(&output);
-    return CR_OK;
-}
-
 static cr_status lead(request *asked, cr_error *error)
 {
     cr_schedule *schedule = NULL;
     cr_run run = {0};
-    cr_status status = asked->output ? check_output(asked->output, error) : CR_OK;
+    cr_status status = asked->output ? cr_check_output(asked->output, error) : CR_OK;
     if (status == CR_OK)
         status = cr_load_schedule(&asked->trace, &schedule, error);
     if (status == CR_OK)
         status = cr_run_prepare(&asked->run, asked->trace.paths[0], schedule, &run, error);
     if (status == CR_OK) {
-        print_new_notes(asked, &run.notes);
+        cr_print_new_notes(&asked->printed, &run.notes);
         status = cr_is_guest() ? cr_guest_lead(&run, present, asked, error) : launch_all(asked, &run, error);
     } else if (cr_is_guest()) {
         status = cr_guest_refuse(&asked->run, status, error);

@@ -36,6 +36,19 @@ static bool matches(const char *key, const char *const *patterns, size_t count)
     return false;
 }
 
+static cr_status record(cr_results *results, const char *entry, bool only_tunings, cr_error *error)
+{
+    char key[256];
+    const char *equals = strchr(entry, '=');
+    if (!equals)
+        return CR_OK;
+    snprintf(key, sizeof key, "%.*s", (int)(equals - entry), entry);
+    if ((only_tunings && !matches(key, tunings, CR_COUNT_OF(tunings))) ||
+        matches(key, exceptions, CR_COUNT_OF(exceptions)))
+        return CR_OK;
+    return cr_results_set_fact(results, key, equals + 1, error);
+}
+
 cr_status cr_record_facts(cr_results *results, cr_error *error)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -44,14 +57,12 @@ cr_status cr_record_facts(cr_results *results, cr_error *error)
         version[strcspn(version, ",\n")] = '\0';
         CR_TRY(cr_results_set_fact(results, "mpi", version, error));
     }
-    for (char **entry = environ; *entry; entry++) {
-        char key[256];
-        const char *equals = strchr(*entry, '=');
-        if (!equals)
-            continue;
-        snprintf(key, sizeof key, "%.*s", (int)(equals - *entry), *entry);
-        if (matches(key, tunings, CR_COUNT_OF(tunings)) && !matches(key, exceptions, CR_COUNT_OF(exceptions)))
-            CR_TRY(cr_results_set_fact(results, key, equals + 1, error));
-    }
+    for (char **entry = environ; *entry; entry++)
+        CR_TRY(record(results, *entry, true, error));
     return CR_OK;
+}
+
+cr_status cr_record_variable(cr_results *results, const char *entry, cr_error *error)
+{
+    return record(results, entry, false, error);
 }

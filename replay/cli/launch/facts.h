@@ -7,4 +7,7 @@
  * environment, which may hold secrets. */
 cr_status cr_record_facts(cr_results *results, cr_error *error);
 
+/* Records one "KEY=VALUE" of any name, unless the name suggests a secret. */
+cr_status cr_record_variable(cr_results *results, const char *entry, cr_error *error);
+
 #endif

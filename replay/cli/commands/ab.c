@@ -1,0 +1,183 @@
+/* collreplay ab: run two set-ups in turn, and gate one against the other. */
+#include "replay/cli/ab/trial.h"
+#include "replay/cli/command.h"
+#include "replay/cli/gate_options.h"
+#include "replay/cli/trace_options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    cr_trace_options trace;
+    cr_run_options run;
+    cr_gate_outputs outputs;
+    const char *saves[2]; /* where each side's results go */
+    cr_trial trial;
+} request;
+
+enum {
+    FIRST_LAUNCHES = 8,
+    MOST_LAUNCHES = 100,
+};
+
+enum {
+    KEY_OLD_ENV = 0x500,
+    KEY_NEW_ENV,
+    KEY_OLD_ARGS,
+    KEY_NEW_ARGS,
+    KEY_OLD_OUTPUT,
+    KEY_MAX_LAUNCHES,
+};
+
+static void settle_launches(request *asked, const struct argp_state *state)
+{
+    cr_trial *trial = &asked->trial;
+    if (!trial->most_launches)
+        trial->most_launches = CR_MAX(MOST_LAUNCHES, asked->run.launches);
+    trial->first_launches =
+        asked->run.launches ? asked->run.launches : CR_MIN(FIRST_LAUNCHES, trial->most_launches);
+    if (trial->first_launches > trial->most_launches)
+        argp_error(state, "--launches is more than --max-launches");
+}
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    request *asked = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &asked->trace;
+        state->child_inputs[1] = &asked->run;
+        state->child_inputs[2] = &asked->trial.rule;
+        state->child_inputs[3] = &asked->outputs;
+        return 0;
+    case KEY_OLD_ENV:
+    case KEY_NEW_ENV:
+        cr_side_add_env(&asked->trial.sides[key == KEY_NEW_ENV], state, text);
+        return 0;
+    case KEY_OLD_ARGS:
+    case KEY_NEW_ARGS:
+        cr_side_add_args(&asked->trial.sides[key == KEY_NEW_ARGS], state, text);
+        return 0;
+    case KEY_OLD_OUTPUT:
+    case 'o':
+        asked->saves[key == 'o'] = text;
+        return 0;
+    case KEY_MAX_LAUNCHES:
+        asked->trial.most_launches = (uint32_t)cr_option_count(state, "--max-launches", text, 1, 10000);
+        return 0;
+    case ARGP_KEY_END:
+        settle_launches(asked, state);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option options[] = {
+    {"output", 'o', "FILE", 0, "Save the new side's results", 0},
+    {"old-output", KEY_OLD_OUTPUT, "FILE", 0, "Save the old side's results", 0},
+    {NULL, 0, NULL, 0, "The two sides:", 1},
+    {"old-env", KEY_OLD_ENV, "KEY=VALUE", 0, "Set a variable in the old side's ranks; repeatable", 0},
+    {"new-env", KEY_NEW_ENV, "KEY=VALUE", 0, "Set a variable in the new side's ranks; repeatable", 0},
+    {"old-args", KEY_OLD_ARGS, "'ARGS'", 0, "Replay options for the old side only, quoted as for a shell", 0},
+    {"new-args", KEY_NEW_ARGS, "'ARGS'", 0, "Replay options for the new side only", 0},
+    {"max-launches", KEY_MAX_LAUNCHES, "N", 0,
+     "Go on from --launches (default 8) to at most N a side while the answer is open (default 100)", 0},
+    {0},
+};
+static const struct argp_child children[] = {{.argp = &cr_trace_argp},
+                                             {.argp = &cr_run_argp},
+                                             {.argp = &cr_gate_rule_argp},
+                                             {.argp = &cr_gate_outputs_argp},
+                                             {0}};
+static const struct argp parser = {
+    options, parse,
+    .doc =
+        "Replays a trace on two set-ups in turn, and says whether the new one is slower. Without --iters or "
+        "--duration, a launch has as many passes as fit in 0.1 s, from 10 to 200."
+        "\vExit codes: 0 pass, 1 regression, 3 a wrong result, 6 inconclusive.",
+    .children = children};
+
+/* Whether `word` is an option that `run` lacks, in full or abbreviated. All of those take a value. */
+static bool is_own_option(const char *word)
+{
+    const struct argp_option *const tables[] = {options, cr_gate_rule_argp.options,
+                                                cr_gate_outputs_argp.options};
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; length > 2 && strncmp(word, "--", 2) == 0 && i < CR_COUNT_OF(tables); i++)
+        for (const struct argp_option *option = tables[i]; option->name || option->doc; option++)
+            if (option->name && strncmp(option->name, word + 2, length - 2) == 0)
+                return true;
+    return false;
+}
+
+/* What was typed for both sides, as `run` would take it. It goes into the command that reproduces a fault. */
+static void list_shared_words(int argc, char **argv, char **words)
+{
+    for (int i = 1; i < argc; i++)
+        if (is_own_option(argv[i]))
+            i += !strchr(argv[i], '=');
+        else
+            *words++ = argv[i];
+}
+
+/* `status` is the trial's. Its failure comes before any verdict. */
+static cr_status present(request *asked, cr_status status, cr_error *error)
+{
+    cr_side *sides = asked->trial.sides;
+    cr_error later, repeated;
+    for (size_t i = 0; i < 2; i++) {
+        if (cr_side_complete(&sides[i], &later) != CR_OK)
+            return cr_after(status, error, CR_ENVIRONMENT, &later);
+        if (asked->saves[i] && cr_results_save(sides[i].results, asked->saves[i], &later) != CR_OK)
+            status = cr_after(status, error, CR_ENVIRONMENT, &later);
+    }
+    cr_gate gate;
+    cr_status judged = cr_gate_judge(sides[0].results, sides[1].results, &asked->trial.rule, &gate, &later);
+    if (judged != CR_OK)
+        status = cr_after(status, error, judged, &later);
+    else if (status == CR_OK)
+        status = cr_gate_present(&gate, &asked->outputs, error);
+    else
+        cr_gate_present(&gate, &asked->outputs, &repeated);
+    cr_gate_free(&gate);
+    return status;
+}
+
+static cr_status carry_out(request *asked, cr_error *error)
+{
+    cr_side *sides = asked->trial.sides;
+    if (cr_is_guest())
+        return cr_fail(error, CR_BAD_INPUT,
+                       "ab starts its own ranks, so it cannot run under mpirun or srun; start it on its own, "
+                       "with --hostfile or inside an allocation");
+    CR_TRY(cr_side_settle(&sides[0], &asked->run, error));
+    CR_TRY(cr_side_settle(&sides[1], &asked->run, error));
+    CR_TRY(cr_gate_check_outputs(&asked->outputs, (const char *[2]){asked->trace.paths[0]}, asked->saves,
+                                 error));
+    cr_schedule *schedule = NULL;
+    cr_status status = cr_load_schedule(&asked->trace, &schedule, error);
+    if (status == CR_OK)
+        status = cr_trial_run(&asked->trial, asked->trace.paths[0], schedule, error);
+    if (status != CR_BAD_INPUT && (sides[0].results || sides[1].results))
+        status = present(asked, status, error);
+    cr_schedule_free(schedule);
+    return status;
+}
+
+cr_status cr_command_ab(int argc, char **argv, cr_error *error)
+{
+    char **words = cr_calloc((size_t)argc, sizeof *words);
+    if (!words)
+        return cr_out_of_memory(error);
+    list_shared_words(argc, argv, words);
+    request asked = {.run = cr_run_defaults(),
+                     .trial = {.sides = {{.name = "old"}, {.name = "new"}}, .rule = cr_gate_defaults}};
+    asked.run.words = words;
+    asked.run.launches = 0;
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    cr_status status = carry_out(&asked, error);
+    cr_trial_free(&asked.trial);
+    free(words);
+    return status;
+}

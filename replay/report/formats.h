@@ -1,0 +1,20 @@
+/* The formats of `report`. A new one is one file and one row in formats.c. */
+#ifndef CR_REPLAY_REPORT_FORMATS_H
+#define CR_REPLAY_REPORT_FORMATS_H
+
+#include "replay/report/gate/render.h"
+
+typedef struct {
+    const char *name, *extension;
+    cr_renderer *render;           /* one set of results; NULL if the format cannot show that */
+    cr_gate_renderer *render_gate; /* two; likewise */
+    bool holds_notes;
+} cr_report_format;
+
+extern const cr_report_format cr_report_formats[];
+extern const size_t cr_report_format_count;
+
+/* The format that a file's name suggests, or else text. */
+const cr_report_format *cr_report_format_for(const char *path);
+
+#endif

@@ -1,0 +1,89 @@
+/* `compare --json`. Every key is always present, and null where there is no figure or no bound. */
+#include "replay/report/gate/render.h"
+
+#include "replay/report/figures.h"
+#include "replay/report/render_json.h"
+
+void cr_emit_gate_row(cr_emitter *json, const cr_gate_row *row)
+{
+    cr_emit_number(json, "share_percent", row->share_percent);
+    cr_emit_us(json, "old_us", row->old_ns);
+    cr_emit_us(json, "new_us", row->new_ns);
+    cr_emit_number(json, "change_percent", row->change_percent);
+    cr_emit_number(json, "low_percent", row->low_percent);
+    cr_emit_number(json, "high_percent", row->high_percent);
+    cr_emit_number(json, "drift_percent", row->drift_percent);
+    cr_emit_number(json, "limit_percent", row->limit_percent);
+    cr_emit_text(json, "verdict", cr_gate_verdict_names[row->verdict]);
+}
+
+static void emit_rows(cr_emitter *json, const cr_gate *gate)
+{
+    cr_emit_open(json, "step", '{');
+    cr_emit_gate_row(json, &gate->step);
+    cr_emit_close(json, '}');
+    cr_emit_open(json, "classes", '[');
+    for (uint32_t i = 0; i < gate->class_count; i++) {
+        cr_emit_open(json, NULL, '{');
+        cr_emit_class_key(json, &gate->classes[i].new_class->key);
+        cr_emit_count(json, "count", gate->classes[i].new_class->count);
+        cr_emit_bool(json, "pooled", i >= gate->gated_count);
+        cr_emit_gate_row(json, &gate->classes[i]);
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+    if (gate->class_count == gate->gated_count) {
+        cr_emit_text(json, "pool", NULL);
+        return;
+    }
+    cr_emit_open(json, "pool", '{');
+    cr_emit_gate_row(json, &gate->pool);
+    cr_emit_close(json, '}');
+}
+
+static void emit_side(cr_emitter *json, const char *key, const cr_results *results)
+{
+    cr_emit_open(json, key, '{');
+    cr_emit_text(json, "trace", results->settings.trace);
+    cr_emit_count(json, "launches", results->timings.launch_count);
+    cr_emit_count(json, "passes", results->timings.step.samples);
+    cr_emit_ending(json, results);
+    cr_emit_verdict(json, "verify", results);
+    cr_emit_close(json, '}');
+}
+
+static void emit_differences(cr_emitter *json, const cr_gate *gate)
+{
+    cr_emit_open(json, "differences", '[');
+    for (size_t i = 0; i < gate->difference_count; i++) {
+        cr_emit_open(json, NULL, '{');
+        cr_emit_text(json, "key", gate->differences[i].key);
+        cr_emit_text(json, "old", gate->differences[i].old_value);
+        cr_emit_text(json, "new", gate->differences[i].new_value);
+        cr_emit_close(json, '}');
+    }
+    cr_emit_close(json, ']');
+}
+
+cr_status cr_render_gate_json(const cr_gate *gate, const cr_render_options *options, FILE *out,
+                              cr_error *error)
+{
+    (void)options;
+    (void)error;
+    cr_emitter json = {.out = out, .line_depth = 2};
+    cr_emit_open(&json, NULL, '{');
+    cr_emit_text(&json, "verdict", cr_gate_verdict_names[gate->verdict]);
+    cr_emit_text(&json, "reason", gate->reason);
+    cr_emit_text(&json, "advice", cr_text_or_null(gate->advice));
+    cr_emit_bool(&json, "wrong_result", gate->wrong_result);
+    cr_emit_bool(&json, "interleaved", gate->interleaved);
+    cr_emit_number(&json, "threshold_percent", gate->options.threshold_percent);
+    cr_emit_us(&json, "floor_us", gate->options.floor_ns);
+    cr_emit_number(&json, "coverage_percent", gate->options.coverage_percent);
+    emit_rows(&json, gate);
+    emit_differences(&json, gate);
+    emit_side(&json, "old", gate->old);
+    emit_side(&json, "new", gate->new);
+    cr_emit_close(&json, '}');
+    return CR_OK;
+}

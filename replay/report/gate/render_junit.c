@@ -1,0 +1,75 @@
+/* A test case for the verdict and for each row that decides it. A regression is a failure. What is
+ * inconclusive is an error, since CI systems show a skipped case as green. */
+#include "replay/report/gate/render.h"
+
+#include "replay/report/figures.h"
+#include "replay/report/markup.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void put_case(FILE *out, const char *name, cr_gate_verdict verdict, const char *message)
+{
+    const char *element = verdict == CR_GATE_REGRESSION ? "failure" : "error";
+    fputs("    <testcase classname=\"collreplay\" name=\"", out);
+    cr_put_escaped(out, name);
+    fputs("\">", out);
+    if (verdict == CR_GATE_PASS) {
+        element = "system-out";
+        fputs("<system-out>", out);
+    } else {
+        fprintf(out, "<%s type=\"%s\" message=\"", element, cr_gate_verdict_names[verdict]);
+        cr_put_escaped(out, message);
+        fputs("\">", out);
+    }
+    cr_put_escaped(out, message);
+    fprintf(out, "</%s></testcase>\n", element);
+}
+
+static void put_row(FILE *out, const cr_gate *gate, const cr_gate_row *row)
+{
+    char message[512] = "not measured";
+    cr_text interval = cr_text_interval(row);
+    if (!isnan(row->change_percent))
+        snprintf(message, sizeof message, "from %s to %s: %s (%s), limit %s", cr_text_time(row->old_ns).text,
+                 cr_text_time(row->new_ns).text, cr_text_change(row->change_percent).text,
+                 interval.text[0] ? interval.text : "too few launches for an interval",
+                 cr_text_change(row->limit_percent).text);
+    /* The pool keeps one name whatever its size, so that its history stays together. */
+    put_case(out, row == &gate->pool ? "pooled classes" : cr_gate_row_name(gate, row).text, row->verdict,
+             message);
+}
+
+static void put_line(void *out, const char *label, cr_tone tone, const char *text)
+{
+    (void)tone;
+    fprintf(out, "%s: ", label);
+    cr_put_escaped(out, text);
+    putc('\n', out);
+}
+
+cr_status cr_render_gate_junit(const cr_gate *gate, const cr_render_options *options, FILE *out,
+                               cr_error *error)
+{
+    (void)options;
+    (void)error;
+    uint32_t rows = cr_gate_row_count(gate), counts[CR_GATE_REGRESSION + 1] = {0};
+    counts[gate->verdict]++;
+    for (uint32_t i = 0; i < rows; i++)
+        counts[cr_gate_row_at(gate, i)->verdict]++;
+    cr_text totals = cr_text_of("tests=\"%" PRIu32 "\" failures=\"%" PRIu32 "\" errors=\"%" PRIu32 "\"",
+                                rows + 1, counts[CR_GATE_REGRESSION], counts[CR_GATE_INCONCLUSIVE]);
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n"
+            "  <testsuite name=\"collreplay gate\" %s skipped=\"0\">\n",
+            totals.text, totals.text);
+    put_case(out, "verdict", gate->verdict, gate->reason);
+    for (uint32_t i = 0; i < rows; i++)
+        put_row(out, gate, cr_gate_row_at(gate, i));
+    cr_line_sink lines = {put_line, out};
+    fputs("    <system-out>", out);
+    cr_summarize_gate(gate, &lines);
+    cr_summarize_sides(gate, &lines);
+    fputs("</system-out>\n  </testsuite>\n</testsuites>\n", out);
+    return CR_OK;
+}

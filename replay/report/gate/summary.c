@@ -1,0 +1,91 @@
+/* The gate's verdict in labelled sentences. */
+#include "replay/report/gate/render.h"
+
+#include "replay/report/figures.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+const cr_tone cr_gate_tones[] = {[CR_GATE_PASS] = CR_TONE_GOOD,
+                                 [CR_GATE_INCONCLUSIVE] = CR_TONE_WARNING,
+                                 [CR_GATE_REGRESSION] = CR_TONE_BAD};
+
+cr_text cr_text_change(double percent)
+{
+    if (!isfinite(percent))
+        return (cr_text){""};
+    return cr_text_of("%+.*f%%", fabs(percent) < 99.95, percent);
+}
+
+cr_text cr_text_interval(const cr_gate_row *row)
+{
+    cr_text low = cr_text_change(row->low_percent), high = cr_text_change(row->high_percent);
+    if (!high.text[0])
+        return high;
+    return low.text[0] ? cr_text_of("%s to %s", low.text, high.text) : cr_text_of("up to %s", high.text);
+}
+
+/* Passes on what a side's own report would warn of, under the side's name. */
+typedef struct {
+    const cr_line_sink *sink;
+    const char *side;
+    bool after_bad; /* the plain lines that follow a bad one give its details */
+} warnings;
+
+static void take_warning(void *context, const char *label, cr_tone tone, const char *text)
+{
+    warnings *self = context;
+    if (tone != CR_TONE_PLAIN)
+        self->after_bad = tone == CR_TONE_BAD;
+    if (tone == CR_TONE_WARNING || self->after_bad)
+        cr_say(self->sink, self->side, tone, "%s: %s", label, text);
+}
+
+static void summarize_warnings(const cr_results *results, const char *side, const cr_line_sink *sink)
+{
+    warnings filter = {sink, side, false};
+    cr_line_sink lines = {take_warning, &filter};
+    cr_summarize_setup(results, &lines);
+    cr_summarize_times(results, &lines);
+    cr_summarize_outcome(results, &lines);
+    if (results->message[0] && !cr_has_wrong_result(results))
+        take_warning(&filter, "Cause", CR_TONE_BAD, results->message);
+}
+
+void cr_summarize_gate(const cr_gate *gate, const cr_line_sink *sink)
+{
+    cr_say(sink, "Verdict", cr_gate_tones[gate->verdict], "%s: %s", cr_gate_verdict_names[gate->verdict],
+           gate->reason);
+    if (gate->advice[0])
+        cr_say(sink, "Next", CR_TONE_PLAIN, "%s", gate->advice);
+    summarize_warnings(gate->old, "Old", sink);
+    summarize_warnings(gate->new, "New", sink);
+}
+
+static void summarize_side(const cr_results *results, const char *side, const cr_line_sink *sink)
+{
+    const cr_timings *timings = &results->timings;
+    cr_say(sink, side, CR_TONE_PLAIN, "%s, %s on %s, %s timer, %s with %s, verify %s",
+           results->settings.trace, cr_text_count(results->settings.world_size, "rank", "ranks").text,
+           results->settings.backend, results->settings.device_timer ? "device" : "host",
+           cr_text_count(timings->launch_count, "launch", "launches").text,
+           cr_text_count(timings->step.samples, "pass", "passes").text,
+           cr_verdict_names[results->verdict.status]);
+}
+
+void cr_summarize_sides(const cr_gate *gate, const cr_line_sink *sink)
+{
+    summarize_side(gate->old, "Old", sink);
+    summarize_side(gate->new, "New", sink);
+    for (size_t i = 0; i < gate->difference_count; i++) {
+        const cr_difference *difference = &gate->differences[i];
+        cr_say(sink, "Differs", CR_TONE_WARNING, "%s: from %.1000s to %.1000s", difference->key,
+               difference->old_value ? difference->old_value : "unset",
+               difference->new_value ? difference->new_value : "unset");
+    }
+    cr_say(sink, "Rule", CR_TONE_PLAIN, "a slowdown counts above both %g%% and %s; %s",
+           gate->options.threshold_percent, cr_text_time(gate->options.floor_ns).text,
+           gate->interleaved
+               ? "the launches were taken in turn"
+               : cr_text_of("intervals allow for at least %g%% of drift", gate->options.drift_percent).text);
+}

@@ -1,0 +1,18 @@
+/* What the HTML page draws, as members of the open JSON object. Each part has a bounded size, however large
+ * the run. Times are in microseconds. */
+#ifndef CR_REPLAY_REPORT_HTML_DATA_H
+#define CR_REPLAY_REPORT_HTML_DATA_H
+
+#include "replay/report/emit.h"
+#include "replay/report/gate/gate.h"
+
+/* `old` may be NULL. If not, its classes are set beside those of `timings`. */
+cr_status cr_html_emit_classes(cr_emitter *json, const cr_timings *timings, const cr_timings *old,
+                               cr_error *error);
+cr_status cr_html_emit_ops(cr_emitter *json, const cr_timings *timings, cr_error *error);
+void cr_html_emit_gate(cr_emitter *json, const cr_gate *gate);
+
+cr_status cr_html_emit_heat_map(cr_emitter *json, const cr_timings *timings, cr_error *error);
+cr_status cr_html_emit_timeline(cr_emitter *json, const cr_timings *timings, cr_error *error);
+
+#endif

@@ -1,0 +1,35 @@
+// Figures in human units, as the text report gives them.
+
+const threeDigits = (value) => value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+
+function timeText(us) {
+    if (us < 999.5) return `${threeDigits(us)} \u00b5s`;
+    return us < 999.5e3 ? `${threeDigits(us / 1e3)} ms` : `${threeDigits(us / 1e6)} s`;
+}
+
+function bytesText(bytes) {
+    const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let unit = 0;
+    for (; bytes >= 1024; unit++) bytes /= 1024;
+    return `${Number.isInteger(bytes) ? bytes : threeDigits(bytes)} ${units[unit]}`;
+}
+
+const countText = (count) => count.toLocaleString("en-US");
+const rateText = (gbps) => (gbps < 0.9995 ? gbps.toFixed(3) : threeDigits(gbps));
+const shareText = (percent) => `${Math.max(percent, 0).toFixed(1)}%`;
+const changeText = (percent) => `${percent < 0 ? "" : "+"}${percent.toFixed(Math.abs(percent) < 99.95 ? 1 : 0)}%`;
+const tickTimeText = (us) => timeText(us).replace(/\.?0+ /, (zeros, at, all) => (all.includes(".") ? " " : zeros));
+
+const kindColors = {
+    all_reduce: "#3b7dd8",
+    all_gather: "#2ba17c",
+    reduce_scatter: "#e8912d",
+    broadcast: "#a463d6",
+    reduce: "#57b8d9",
+    all_to_all: "#df5a78",
+    gather: "#8bb03a",
+    scatter: "#a8744f",
+    send: "#c9a400",
+    barrier: "#8a939e",
+};
+

@@ -1,0 +1,75 @@
+/* The page's timeline: an even choice of ranks, with ops too short to see merged into bars. */
+#include "replay/report/html/data.h"
+
+#include "replay/report/figures.h"
+#include "replay/report/tracks.h"
+
+enum {
+    MOST_RANKS = 16,
+    MOST_TRACKS_PER_RANK = 6,
+    BARS_PER_PASS = 800,
+};
+
+/* A bar is [start, duration, ops, first call, bytes, kind]; the last two are those of its longest op. */
+static void emit_bars(cr_emitter *json, const cr_timings *timings, const cr_slice *slice, const cr_slice *end,
+                      uint64_t least_ns)
+{
+    cr_emit_open(json, "bars", '[');
+    while (slice < end) {
+        const cr_slice *first = slice, *longest = slice;
+        for (slice++; slice < end && slice->end_ns - first->start_ns <= least_ns; slice++)
+            if (slice->event->duration_ns > longest->event->duration_ns)
+                longest = slice;
+        const cr_class_key *key = &timings->classes[timings->items[longest->event->item].class_index].key;
+        cr_emit_open(json, NULL, '[');
+        cr_emit_us(json, NULL, (double)first->start_ns);
+        cr_emit_us(json, NULL, (double)(slice[-1].end_ns - first->start_ns));
+        cr_emit_count(json, NULL, (uint64_t)(slice - first));
+        cr_emit_count(json, NULL, first->event->index);
+        cr_emit_count(json, NULL, key->bytes);
+        cr_emit_text(json, NULL, cr_kinds[key->kind].name);
+        cr_emit_close(json, ']');
+    }
+    cr_emit_close(json, ']');
+}
+
+/* Returns how many tracks it left out. */
+static uint64_t emit_tracks(cr_emitter *json, const cr_timings *timings, const cr_tracks *tracks)
+{
+    uint64_t span_ns = 0, count = 0;
+    for (size_t at = 0; at < tracks->count; at++)
+        span_ns = CR_MAX(span_ns, tracks->slices[at].end_ns);
+    for (size_t at = 0, end; at < tracks->count; at = end) {
+        end = cr_track_end(tracks, at);
+        if (count++ >= MOST_TRACKS_PER_RANK)
+            continue;
+        cr_emit_open(json, NULL, '{');
+        cr_emit_count(json, "rank", tracks->slices[at].event->rank);
+        cr_emit_text(json, "name", cr_track_name(&tracks->slices[at]).text);
+        emit_bars(json, timings, tracks->slices + at, tracks->slices + end, span_ns / BARS_PER_PASS);
+        cr_emit_close(json, '}');
+    }
+    return count - CR_MIN(count, MOST_TRACKS_PER_RANK);
+}
+
+cr_status cr_html_emit_timeline(cr_emitter *json, const cr_timings *timings, cr_error *error)
+{
+    uint32_t every = (timings->rank_count + MOST_RANKS - 1) / MOST_RANKS;
+    uint32_t straggler = cr_worst_straggler(timings);
+    uint64_t left_out = 0;
+    cr_tracks tracks = {0};
+    cr_status status = CR_OK;
+    cr_emit_open(json, "timeline", '{');
+    cr_emit_count(json, "rankStride", every);
+    cr_emit_open(json, "tracks", '[');
+    for (uint32_t rank = 0; status == CR_OK && rank < timings->rank_count; rank++)
+        if (rank % every == 0 || rank == straggler) {
+            status = cr_tracks_of_rank(timings, rank, &tracks, error);
+            left_out += emit_tracks(json, timings, &tracks);
+        }
+    cr_emit_close(json, ']');
+    cr_emit_count(json, "tracksLeftOut", left_out);
+    cr_emit_close(json, '}');
+    cr_tracks_free(&tracks);
+    return status;
+}

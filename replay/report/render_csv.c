@@ -1,0 +1,112 @@
+/* A row for each class, or for each op. Every row repeats the verdict, since rows get copied alone. */
+#include "replay/report/figures.h"
+#include "replay/report/render.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe makes it text. */
+static void put_untrusted(FILE *out, const char *text)
+{
+    const char *start = text + strspn(text, " ");
+    fputs(*start && strchr("=+-@", *start) ? ",\"'" : ",\"", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            putc('"', out);
+        putc(*text, out);
+    }
+    putc('"', out);
+}
+
+static void put_number(FILE *out, double value)
+{
+    putc(',', out);
+    if (isfinite(value))
+        fprintf(out, "%.6g", value);
+}
+
+static void put_us(FILE *out, double ns)
+{
+    putc(',', out);
+    if (isfinite(ns))
+        fprintf(out, "%.3f", ns / 1e3);
+}
+
+static const char *truth(bool value)
+{
+    return value ? "true" : "false";
+}
+
+#define KEY_COLUMNS "kind,dtype,reduce_op,bytes,group_size,group_stride,uneven,batch"
+
+static void put_key(FILE *out, const cr_class_key *key)
+{
+    const char *dtype = cr_class_dtype(key), *redop = cr_class_redop(key);
+    fprintf(out, "%s,%s,%s,%" PRIu64 ",%" PRIu32 ",%" PRIu32 ",%s,%s", cr_kinds[key->kind].name,
+            dtype ? dtype : "", redop ? redop : "", key->bytes, key->group_size, key->stride,
+            truth(key->uneven), truth(key->batch));
+}
+
+#define RUN_COLUMNS "verify,partial,perturbed,rescaled\n"
+
+static void end_row(FILE *out, const cr_results *results)
+{
+    fprintf(out, ",%s,%s,%s,%s\n", cr_verdict_names[results->verdict.status],
+            truth(results->ending != CR_END_FINISHED), truth(results->settings.perturbed),
+            truth(results->settings.rescaled));
+}
+
+static void put_classes(FILE *out, const cr_results *results)
+{
+    static const double percents[] = {0, 50, 95, 99, 100};
+    const cr_timings *timings = &results->timings;
+    double total_ns = cr_time_in_ops_ns(timings);
+    fputs(KEY_COLUMNS ",count,share_percent,min_us,p50_us,p95_us,p99_us,max_us,transfer_us,skew_us,"
+                      "algbw_gbps,busbw_gbps,recorded_us," RUN_COLUMNS,
+          out);
+    for (const cr_class *class = timings->classes; class < timings->classes + timings->class_count;
+         class ++) {
+        cr_bandwidth bandwidth = cr_class_bandwidth(class);
+        put_key(out, &class->key);
+        fprintf(out, ",%" PRIu32, class->count);
+        put_number(out, 100 * class->rank_ns / total_ns);
+        for (size_t i = 0; i < CR_COUNT_OF(percents); i++)
+            put_us(out, cr_histogram_percentile(&class->latency, percents[i]));
+        put_us(out, cr_histogram_percentile(&class->transfer, 50));
+        put_us(out, cr_histogram_percentile(&class->skew, 50));
+        put_number(out, bandwidth.algbw_gbps);
+        put_number(out, bandwidth.busbw_gbps);
+        put_us(out, class->recorded_ns);
+        end_row(out, results);
+    }
+}
+
+static void put_ops(FILE *out, const cr_results *results)
+{
+    const cr_timings *timings = &results->timings;
+    fputs("op,rank,index," KEY_COLUMNS ",group,min_us,p50_us,max_us,mean_us,transfer_us,skew_us,recorded_us,"
+          "last_rank," RUN_COLUMNS,
+          out);
+    for (const cr_item *item = timings->items; item < timings->items + timings->item_count; item++) {
+        const double times_ns[] = {item->min_ns,      item->p50_ns,  item->max_ns,     item->mean_ns,
+                                   item->transfer_ns, item->skew_ns, item->recorded_ns};
+        fprintf(out, "%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",", item->op, item->rank, item->index);
+        put_key(out, &timings->classes[item->class_index].key);
+        put_untrusted(out, timings->group_names[item->group]);
+        for (size_t i = 0; i < CR_COUNT_OF(times_ns); i++)
+            put_us(out, times_ns[i]);
+        putc(',', out);
+        if (item->last_rank != CR_NONE)
+            fprintf(out, "%" PRIu32, item->last_rank);
+        end_row(out, results);
+    }
+}
+
+cr_status cr_render_csv(const cr_results *results, const cr_render_options *options, FILE *out,
+                        cr_error *error)
+{
+    (void)error;
+    (options->per_op ? put_ops : put_classes)(out, results);
+    return CR_OK;
+}
