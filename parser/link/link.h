@@ -12,6 +12,9 @@ typedef struct {
     const cr_group_table *groups; /* from a side file, or NULL */
     const cr_notes *notes;        /* about the trace as a whole, or NULL */
     bool check_only;              /* find faults, and build no schedule */
+    /* Missing ranks are no finding. If there are any, the schedule is not sealed and their programs are
+     * empty. Its shapes cover all members, and its ops are numbered in an order that cannot deadlock. */
+    bool allow_missing;
     bool keep_origins;
 } cr_link_input;
 

@@ -1,0 +1,267 @@
+/* Settles what each member of an all_to_all sends to each. A member's input is a row, its output a column. */
+#include "parser/link/meeting.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    /* A matrix that no file holds is made up only as far as this: 128 MiB. */
+    MOST_GUESSED_MEMBERS = 4096
+};
+
+/* A row or a column. */
+typedef struct {
+    const cr_party *party; /* NULL for a member that is missing */
+    const uint64_t *splits;
+    uint64_t total; /* or CR_UNKNOWN_ELEMS */
+    uint64_t rest;  /* of `total`, what the known cells leave */
+    uint32_t conflicts;
+    bool is_open; /* its cells are not recorded */
+} line;
+
+typedef struct {
+    cr_meeting *meeting;
+    line *rows, *columns;
+    uint32_t size;
+} matrix;
+
+/* A format that gives both sizes gives the splits too, or says that it lost them. */
+static bool is_unrecorded(const cr_meeting *meeting, const cr_party *party)
+{
+    bool has_splits = party->in_splits || party->out_splits;
+    return (party->flags & CR_OP_UNEVEN) ||
+           (!has_splits && (party->out_elems == CR_UNKNOWN_ELEMS || party->in_elems == CR_UNKNOWN_ELEMS ||
+                            meeting->linker->ranks[party->call.slot].trace->is_dump));
+}
+
+static uint64_t cell(const matrix *grid, const line *known, uint32_t member)
+{
+    return known->splits ? cr_party_split(known->party, known->splits, member) : known->total / grid->size;
+}
+
+static cr_status make_line(const matrix *grid, const cr_party *party, bool is_row)
+{
+    cr_meeting *meeting = grid->meeting;
+    line *made = &(is_row ? grid->rows : grid->columns)[party->member];
+    *made = (line){party, is_row ? party->in_splits : party->out_splits,
+                   is_row ? party->in_elems : party->out_elems, .is_open = false};
+    made->is_open = !made->splits && (made->total == CR_UNKNOWN_ELEMS || is_unrecorded(meeting, party));
+    if (made->is_open || made->splits || made->total % grid->size == 0)
+        return CR_OK;
+    made->is_open = meeting->lacks_ranks;
+    return made->is_open ? CR_OK
+                         : cr_meeting_fault(meeting, party, &party->rank, 1,
+                                            "has no splits on rank %" PRIu32
+                                            ", but its %s of %s does not divide among %" PRIu32 " members",
+                                            party->rank, is_row ? "input" : "output",
+                                            cr_meeting_amount(meeting, made->total).text, grid->size);
+}
+
+/* Where one member is in every conflict, it is the one at fault. */
+static cr_status report_conflicts(const matrix *grid, uint32_t from, uint32_t to, uint64_t conflicts)
+{
+    cr_meeting *meeting = grid->meeting;
+    uint32_t count = 0;
+    for (uint32_t member = 0; member < grid->size; member++)
+        if (grid->rows[member].conflicts == conflicts)
+            meeting->ranks[count++] = grid->rows[member].party->rank;
+    for (uint32_t member = 0, culprits = count; !culprits && member < grid->size; member++)
+        if (grid->rows[member].conflicts)
+            meeting->ranks[count++] = grid->rows[member].party->rank;
+    const line *row = &grid->rows[from], *column = &grid->columns[to];
+    return cr_meeting_fault(meeting, row->party, meeting->ranks, count,
+                            "sends %s from rank %" PRIu32 " to rank %" PRIu32
+                            ", which expects %s (%s); %" PRIu64 " %s",
+                            cr_meeting_amount(meeting, cell(grid, row, to)).text, row->party->rank,
+                            column->party->rank, cr_meeting_amount(meeting, cell(grid, column, from)).text,
+                            cr_link_place(meeting->linker, column->party->call).text, conflicts,
+                            conflicts == 1 ? "pair disagrees" : "pairs disagree");
+}
+
+static cr_status check_pairs(const matrix *grid)
+{
+    const cr_meeting *meeting = grid->meeting;
+    uint64_t conflicts = 0;
+    uint32_t first_from = 0, first_to = 0;
+    for (uint32_t i = 0; i < meeting->count; i++) {
+        uint32_t from = meeting->parties[i].member;
+        for (uint32_t j = 0; !grid->rows[from].is_open && j < meeting->count; j++) {
+            uint32_t to = meeting->parties[j].member;
+            if (grid->columns[to].is_open ||
+                cell(grid, &grid->rows[from], to) == cell(grid, &grid->columns[to], from))
+                continue;
+            if (conflicts++ == 0) {
+                first_from = from;
+                first_to = to;
+            }
+            grid->rows[from].conflicts++;
+            grid->rows[to].conflicts += to != from;
+        }
+    }
+    return conflicts ? report_conflicts(grid, first_from, first_to, conflicts) : CR_OK;
+}
+
+/* What the open lines of one direction still hold. */
+typedef struct {
+    uint64_t rest;
+    uint32_t known, unknown;
+} remainder;
+
+static cr_status take_known_cells(const matrix *grid, line *lines, const line *crossing, remainder *open)
+{
+    cr_meeting *meeting = grid->meeting;
+    uint32_t closed = 0;
+    for (uint32_t other = 0; other < grid->size; other++)
+        closed += !crossing[other].is_open;
+    for (line *at = lines; at < lines + grid->size; at++) {
+        if (!at->is_open)
+            continue;
+        if (at->total == CR_UNKNOWN_ELEMS) {
+            open->unknown++;
+            continue;
+        }
+        uint64_t taken = 0;
+        for (uint32_t other = 0; closed && other < grid->size; other++)
+            taken += crossing[other].is_open ? 0 : cell(grid, &crossing[other], (uint32_t)(at - lines));
+        if (taken > at->total || (closed == grid->size && taken < at->total))
+            return cr_meeting_fault(meeting, at->party, &at->party->rank, 1,
+                                    "has an %s of %s on rank %" PRIu32 ", but the others' splits give it %s",
+                                    lines == grid->rows ? "input" : "output",
+                                    cr_meeting_amount(meeting, at->total).text, at->party->rank,
+                                    cr_meeting_amount(meeting, taken).text);
+        at->rest = at->total - taken;
+        open->rest += at->rest;
+        open->known++;
+    }
+    return CR_OK;
+}
+
+static void share_among_unknown(const matrix *grid, line *lines, remainder open, uint64_t amount)
+{
+    for (uint32_t member = 0, filled = 0; open.unknown && member < grid->size; member++)
+        if (lines[member].is_open && lines[member].total == CR_UNKNOWN_ELEMS)
+            lines[member].rest = cr_even_share(amount, open.unknown, filled++);
+}
+
+static cr_status report_totals(const matrix *grid)
+{
+    cr_meeting *meeting = grid->meeting;
+    uint64_t sent = 0, expected = 0;
+    for (uint32_t i = 0; i < meeting->count; i++) {
+        const cr_party *party = &meeting->parties[i];
+        meeting->ranks[i] = party->rank;
+        sent += party->in_elems == CR_UNKNOWN_ELEMS ? 0 : party->in_elems;
+        expected += party->out_elems == CR_UNKNOWN_ELEMS ? 0 : party->out_elems;
+    }
+    return cr_meeting_fault(
+        meeting, meeting->parties, meeting->ranks, meeting->count,
+        "sends %s in all, but its members expect %s; without splits, the trace cannot tell "
+        "which of them is wrong",
+        cr_meeting_amount(meeting, sent).text, cr_meeting_amount(meeting, expected).text);
+}
+
+/* Gives every open line a rest, so that those of the rows and of the columns both add up to `*total`. */
+static cr_status balance(const matrix *grid, uint64_t *total)
+{
+    remainder rows = {0}, columns = {0};
+    CR_TRY(take_known_cells(grid, grid->rows, grid->columns, &rows));
+    CR_TRY(take_known_cells(grid, grid->columns, grid->rows, &columns));
+    /* A member whose input is unknown is taken to send as much as the average of the others. */
+    uint64_t usual = rows.known ? rows.rest / rows.known * rows.unknown : 0;
+    if (!rows.known && columns.known)
+        usual = columns.rest / columns.known * (columns.known + columns.unknown);
+    uint64_t needed = columns.rest > rows.rest ? columns.rest - rows.rest : 0;
+    uint64_t added = !rows.unknown ? 0 : columns.unknown ? CR_MAX(usual, needed) : needed;
+    *total = rows.rest + added;
+    if (*total < columns.rest || (*total > columns.rest && !columns.unknown))
+        return report_totals(grid);
+    share_among_unknown(grid, grid->rows, rows, added);
+    share_among_unknown(grid, grid->columns, columns, *total - columns.rest);
+    return CR_OK;
+}
+
+/* Each open row is spread over the open columns in proportion to what they still expect. */
+static void fill(const matrix *grid, uint64_t total, uint64_t *counts)
+{
+    __extension__ typedef unsigned __int128 wide;
+    for (uint32_t from = 0; from < grid->size; from++) {
+        const line *row = &grid->rows[from];
+        uint64_t passed = 0, given = 0;
+        for (uint32_t to = 0; to < grid->size; to++) {
+            line *column = &grid->columns[to];
+            uint64_t *count = &counts[(size_t)from * grid->size + to];
+            if (!row->is_open || !column->is_open) {
+                *count = row->is_open ? cell(grid, column, from) : cell(grid, row, to);
+                continue;
+            }
+            passed += column->rest;
+            *count = total ? (uint64_t)((wide)row->rest * passed / total) - given : 0;
+            given += *count;
+            column->rest -= *count;
+        }
+        total -= given;
+    }
+}
+
+static cr_status settle_uneven(const matrix *grid)
+{
+    cr_meeting *meeting = grid->meeting;
+    for (uint32_t member = 0; member < grid->size; member++)
+        grid->rows[member] = grid->columns[member] = (line){.total = CR_UNKNOWN_ELEMS, .is_open = true};
+    for (const cr_party *party = meeting->parties; party < meeting->parties + meeting->count; party++) {
+        CR_TRY(make_line(grid, party, true));
+        CR_TRY(make_line(grid, party, false));
+    }
+    CR_TRY(check_pairs(grid));
+    uint64_t total = 0;
+    CR_TRY(balance(grid, &total));
+    bool has_open_row = false, has_open_column = false;
+    for (uint32_t member = 0; member < grid->size; member++) {
+        has_open_row |= grid->rows[member].is_open;
+        has_open_column |= grid->columns[member].is_open;
+    }
+    bool is_guess = has_open_row && has_open_column;
+    meeting->linker->assumed[CR_ASSUMED_SPLITS] += is_guess ? meeting->count : 0;
+    if (!meeting->needs_shape)
+        return CR_OK;
+    if (is_guess && grid->size > MOST_GUESSED_MEMBERS)
+        return cr_fail(
+            meeting->linker->error, CR_BAD_INPUT,
+            "%s: an uneven all_to_all whose splits are not recorded is past the limit of %d members",
+            cr_link_place(meeting->linker, meeting->parties->call).text, MOST_GUESSED_MEMBERS);
+    if (!CR_RESERVE(meeting->counts, meeting->count_capacity, (size_t)grid->size * grid->size))
+        return cr_out_of_memory(meeting->linker->error);
+    fill(grid, total, meeting->counts);
+    meeting->shape.counts = meeting->counts;
+    return CR_OK;
+}
+
+cr_status cr_meeting_settle_matrix(cr_meeting *meeting)
+{
+    uint64_t total = CR_UNKNOWN_ELEMS;
+    bool has_splits = false, has_unrecorded = false, is_uniform = true;
+    for (cr_party *party = meeting->parties; party < meeting->parties + meeting->count; party++) {
+        has_splits |= party->in_splits || party->out_splits;
+        has_unrecorded |= is_unrecorded(meeting, party);
+        if (total == CR_UNKNOWN_ELEMS)
+            total = CR_MIN(party->in_elems, party->out_elems);
+        is_uniform &= (party->in_elems == total || party->in_elems == CR_UNKNOWN_ELEMS) &&
+                      (party->out_elems == total || party->out_elems == CR_UNKNOWN_ELEMS);
+        party->vote = party->in_elems;
+    }
+    if (total == CR_UNKNOWN_ELEMS)
+        return cr_meeting_lacks_size(meeting);
+    if (!has_splits && is_uniform && total % meeting->size == 0) {
+        meeting->linker->assumed[CR_ASSUMED_SPLITS] += has_unrecorded ? meeting->count : 0;
+        meeting->shape.elems = total / meeting->size;
+        return CR_OK;
+    }
+    if (!has_splits && !has_unrecorded)
+        CR_TRY(cr_meeting_vote(meeting, CR_FACET_SIZE, &total));
+    line *lines = cr_calloc(2 * (size_t)meeting->size, sizeof *lines);
+    if (!lines)
+        return cr_out_of_memory(meeting->linker->error);
+    cr_status status = settle_uneven(&(matrix){meeting, lines, lines + meeting->size, meeting->size});
+    free(lines);
+    return status;
+}

@@ -1,0 +1,218 @@
+#include "parser/link/order.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void end_op(cr_run *run, cr_link_op *op)
+{
+    cr_linker *linker = run->linker;
+    op->number = run->ended_count++;
+    for (const cr_call_ref *call = &linker->calls[op->first_call], *end = call + op->call_count; call < end;
+         call++) {
+        cr_run_rank *state = &run->ranks[call->slot];
+        cr_link_rank *rank = &linker->ranks[call->slot];
+        state->calls[call->index] |= CR_RUN_ENDED;
+        if (rank->order)
+            rank->order[rank->order_count++] = call->index;
+        if (!state->is_queued)
+            run->queue[run->queue_count++] = call->slot;
+        state->is_queued = true;
+    }
+}
+
+static void post(cr_run *run, uint32_t slot, uint32_t index)
+{
+    uint8_t *flags = &run->ranks[slot].calls[index];
+    if (*flags & CR_RUN_POSTED)
+        return;
+    *flags |= CR_RUN_POSTED;
+    uint32_t op = run->linker->ranks[slot].ops[index];
+    if (--run->ops[op].unposted == 0)
+        end_op(run, &run->linker->ops[op]);
+}
+
+static bool is_batched_with_next(const cr_link_rank *rank, uint32_t index)
+{
+    return (rank->packed[index].flags & CR_OP_BATCHED_WITH_NEXT) && index + 1 < rank->trace->op_count &&
+           cr_kind_is_p2p(rank->packed[index].kind) && cr_kind_is_p2p(rank->packed[index + 1].kind);
+}
+
+static void advance(cr_run *run, uint32_t slot)
+{
+    cr_run_rank *state = &run->ranks[slot];
+    const cr_link_rank *rank = &run->linker->ranks[slot];
+    state->is_queued = false;
+    while (state->head < rank->trace->op_count && (state->calls[state->head] & CR_RUN_ENDED))
+        state->head++;
+    if (state->head == rank->trace->op_count || state->head < state->head_end)
+        return;
+    state->head_end = state->head;
+    do
+        post(run, slot, state->head_end);
+    while (is_batched_with_next(rank, state->head_end++));
+}
+
+static bool is_posted(const cr_run *run, cr_call_ref call)
+{
+    return run->ranks[call.slot].calls[call.index] & CR_RUN_POSTED;
+}
+
+static void batch_up_to(cr_run *run, cr_call_ref last)
+{
+    cr_run_rank *state = &run->ranks[last.slot];
+    uint32_t *units = run->linker->ranks[last.slot].units;
+    for (; state->head_end <= last.index; state->head_end++) {
+        units[state->head_end] = units[state->head];
+        post(run, last.slot, state->head_end);
+    }
+}
+
+/* Posts a call ahead of its turn, with as much of its batch as is free to go. */
+static cr_status hoist(cr_run *run, const cr_run_step *step)
+{
+    cr_linker *linker = run->linker;
+    const cr_link_rank *rank = &linker->ranks[step->call.slot];
+    post(run, step->call.slot, step->call.index);
+    cr_run_step mate = *step;
+    while (mate.call.index > 0 && is_batched_with_next(rank, mate.call.index - 1))
+        mate.call.index--;
+    do {
+        if (is_posted(run, mate.call))
+            continue;
+        CR_TRY(cr_run_explain(run, &mate));
+        if (mate.kind == CR_STEP_FREE)
+            post(run, mate.call.slot, mate.call.index);
+    } while (is_batched_with_next(rank, mate.call.index++));
+
+    /* The order of a graph's nodes in its file is no order of issue, unless it has streams. */
+    if (run->has_warned || (rank->trace->is_graph && !rank->packed[step->call.index].stream))
+        return CR_OK;
+    run->has_warned = true;
+    cr_call_ref passed = {step->call.slot, step->behind};
+    return cr_notes_add(
+        &linker->linked->notes, linker->error,
+        "ranks issue overlapping ops in different orders, which can deadlock on NCCL; they are "
+        "replayed in one order, in which rank %" PRIu32 " calls %s (%s) ahead of %s",
+        rank->trace->rank, cr_link_describe(linker, step->call).text, cr_link_place(linker, step->call).text,
+        cr_link_describe(linker, passed).text);
+}
+
+/* Batching keeps the ranks of a ring in step, where moving calls would make them take turns. */
+static cr_status break_cycle(cr_run *run, const cr_run_step *steps, size_t count)
+{
+    cr_linker *linker = run->linker;
+    const cr_run_step *free_step = NULL;
+    bool has_batchable = false, is_all_transfers = true;
+    for (const cr_run_step *step = steps; step < steps + count; step++) {
+        /* The path is older than this stall, and may have been overtaken. */
+        if (is_posted(run, step->call) || (run->ranks[step->call.slot].calls[step->behind] & CR_RUN_ENDED))
+            return CR_OK;
+        free_step = step->kind == CR_STEP_FREE ? step : free_step;
+        has_batchable |= step->kind == CR_STEP_BATCHABLE;
+        is_all_transfers &= cr_kind_is_p2p(cr_link_kind(linker, step->call));
+    }
+    if (!has_batchable && !free_step)
+        return cr_run_report_cycle(run, steps, count);
+    if (free_step && !(has_batchable && is_all_transfers))
+        return hoist(run, free_step);
+    for (const cr_run_step *step = steps; step < steps + count; step++)
+        if (step->kind == CR_STEP_BATCHABLE)
+            batch_up_to(run, step->call);
+    linker->assumed[CR_ASSUMED_BATCH]++;
+    return CR_OK;
+}
+
+static void shorten_path(cr_run *run, size_t count)
+{
+    while (run->path_count > count)
+        run->ops[run->path[--run->path_count].op].step = 0;
+}
+
+/* Follows who waits for whom, from `op` or from where the last stall left off, until that closes a cycle. */
+static cr_status resolve_stall(cr_run *run, uint32_t op)
+{
+    cr_linker *linker = run->linker;
+    while (run->path_count && run->ops[run->path[run->path_count - 1].op].unposted == 0)
+        shorten_path(run, run->path_count - 1);
+    if (run->path_count) {
+        op = run->path[run->path_count - 1].op;
+        shorten_path(run, run->path_count - 1);
+    }
+    while (!run->ops[op].step) {
+        if (!CR_RESERVE(run->path, run->path_capacity, run->path_count + 1))
+            return cr_out_of_memory(linker->error);
+        const cr_call_ref *calls = &linker->calls[linker->ops[op].first_call];
+        while (is_posted(run, calls[run->ops[op].first_absent]))
+            run->ops[op].first_absent++;
+        cr_run_step *step = &run->path[run->path_count++];
+        *step = (cr_run_step){.op = op, .call = calls[run->ops[op].first_absent]};
+        run->ops[op].step = (uint32_t)run->path_count;
+        CR_TRY(cr_run_explain(run, step));
+        op = linker->ranks[step->call.slot].ops[step->behind];
+    }
+    size_t first = run->ops[op].step - 1;
+    CR_TRY(break_cycle(run, &run->path[first], run->path_count - first));
+    shorten_path(run, first);
+    return CR_OK;
+}
+
+static cr_status start_rank(cr_run *run, uint32_t slot)
+{
+    cr_link_rank *rank = &run->linker->ranks[slot];
+    cr_run_rank *state = &run->ranks[slot];
+    uint32_t count = rank->trace->op_count;
+    bool keeps_order = !run->linker->input->check_only;
+    state->calls = cr_calloc(count, sizeof *state->calls);
+    rank->units = cr_calloc(count, sizeof *rank->units);
+    rank->order = keeps_order ? cr_calloc(count, sizeof *rank->order) : NULL;
+    if (!state->calls || !rank->units || (keeps_order && !rank->order))
+        return cr_out_of_memory(run->linker->error);
+    for (uint32_t index = 0; index < count; index++) {
+        rank->units[index] =
+            index > 0 && is_batched_with_next(rank, index - 1) ? rank->units[index - 1] : index;
+        if (rank->ops[index] == CR_NONE)
+            state->calls[index] = CR_RUN_POSTED | CR_RUN_ENDED;
+    }
+    state->is_queued = true;
+    run->queue[run->queue_count++] = slot;
+    return CR_OK;
+}
+
+static cr_status run_to_end(cr_run *run)
+{
+    cr_linker *linker = run->linker;
+    for (uint32_t slot = linker->rank_count; slot-- > 0;)
+        CR_TRY(start_rank(run, slot));
+    for (size_t op = 0; op < linker->op_count; op++)
+        run->ops[op].unposted = linker->ops[op].call_count;
+    for (uint32_t busy = 0; linker->fault_count == 0;) {
+        while (run->queue_count)
+            advance(run, run->queue[--run->queue_count]);
+        while (busy < linker->rank_count && run->ranks[busy].head == linker->ranks[busy].trace->op_count)
+            busy++;
+        if (busy == linker->rank_count)
+            break;
+        CR_TRY(resolve_stall(run, linker->ranks[busy].ops[run->ranks[busy].head]));
+    }
+    return CR_OK;
+}
+
+cr_status cr_link_order(cr_linker *linker)
+{
+    cr_run run = {.linker = linker,
+                  .ranks = cr_calloc(linker->rank_count, sizeof *run.ranks),
+                  .ops = cr_calloc(linker->op_count, sizeof *run.ops),
+                  .queue = cr_calloc(linker->rank_count, sizeof *run.queue)};
+    cr_status status = run.ranks && run.ops && run.queue ? run_to_end(&run) : cr_out_of_memory(linker->error);
+    for (uint32_t slot = 0; run.ranks && slot < linker->rank_count; slot++) {
+        free(run.ranks[slot].calls);
+        free(run.ranks[slot].reach);
+        free(run.ranks[slot].visits);
+    }
+    free(run.ranks);
+    free(run.ops);
+    free(run.queue);
+    free(run.path);
+    free(run.stack);
+    return status;
+}

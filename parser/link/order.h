@@ -1,0 +1,67 @@
+/* The symbolic run that orders all calls.
+ *
+ * Each rank *posts* its first call or batch that has not ended, and an op ends once all its calls are posted.
+ * Nothing is buffered. A rank's new order is the one in which its calls ended, so the ranks' orders are
+ * parts of one global order, and they complete even if every call blocks. The recorded order changes only
+ * when the run stalls. */
+#ifndef CR_PARSER_LINK_ORDER_H
+#define CR_PARSER_LINK_ORDER_H
+
+#include "parser/link/linker.h"
+
+enum {
+    CR_RUN_POSTED = 1,
+    CR_RUN_ENDED = 2,
+};
+
+typedef struct {
+    uint8_t *calls;    /* CR_RUN_ flags */
+    uint32_t head;     /* the first call that has not ended */
+    uint32_t head_end; /* all calls before this are posted */
+    bool is_queued;
+    /* By junction, from the first stall that needs them: */
+    uint32_t *reach;  /* one more than the last op that it follows */
+    uint32_t *visits; /* the latest search that passed it */
+    uint32_t search;
+} cr_run_rank;
+
+typedef struct {
+    uint32_t unposted;     /* how many of its calls */
+    uint32_t first_absent; /* its calls before this one are posted */
+    uint32_t step;         /* its position in the path + 1, or 0 */
+} cr_run_op;
+
+typedef enum {
+    CR_STEP_BLOCKED,   /* the rank cannot post the call until `behind` has ended */
+    CR_STEP_BATCHABLE, /* it can, if all from its head to the call were one batch */
+    CR_STEP_FREE,      /* only the recorded order holds it back */
+} cr_step_kind;
+
+/* Why an op has not ended: `call` is not posted, because its rank is at `behind`. */
+typedef struct {
+    uint32_t op;
+    cr_call_ref call;
+    uint32_t behind;
+    cr_step_kind kind;
+} cr_run_step;
+
+typedef struct {
+    cr_linker *linker;
+    cr_run_rank *ranks; /* by slot */
+    cr_run_op *ops;
+    uint32_t *queue; /* slots whose head may have ended */
+    uint32_t queue_count, ended_count;
+    cr_run_step *path; /* each step's `behind` is a call of the next one's op; kept from stall to stall */
+    size_t path_count, path_capacity;
+    uint32_t *stack; /* for searches in a graph */
+    size_t stack_capacity;
+    bool has_warned;
+} cr_run;
+
+/* Sets the step's `behind` and `kind`. */
+cr_status cr_run_explain(cr_run *run, cr_run_step *step);
+
+/* Reports a cycle of steps that are all blocked. */
+cr_status cr_run_report_cycle(cr_run *run, const cr_run_step *steps, size_t count);
+
+#endif

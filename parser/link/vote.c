@@ -1,0 +1,162 @@
+/* Finds the members that differ from the rest, and words the finding. */
+#include "parser/link/meeting.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+cr_text cr_meeting_amount(const cr_meeting *meeting, uint64_t elems)
+{
+    uint64_t number = meeting->in_bytes ? elems * cr_dtypes[meeting->shape.dtype].bytes : elems;
+    cr_text amount;
+    snprintf(amount.text, sizeof amount.text, "%" PRIu64 " %s%s", number,
+             meeting->in_bytes ? "byte" : "element", number == 1 ? "" : "s");
+    return amount;
+}
+
+const char *cr_link_group_doubt(const cr_linker *linker, cr_call_ref call)
+{
+    bool may_be_elsewhere = linker->has_subgroups && linker->ranks[call.slot].trace->groups.count > 1;
+    return may_be_elsewhere && cr_link_form(linker, call).group == CR_NONE
+               ? "; the file does not record this op's group, which the job's Flight Recorder dumps would add"
+               : "";
+}
+
+static cr_text list_splits(const cr_party *party)
+{
+    const uint64_t *splits = party->in_splits ? party->in_splits : party->out_splits;
+    uint32_t count = party->in_splits ? party->in_split_count : party->out_split_count;
+    cr_text list = {"splits "};
+    size_t used = sizeof "splits";
+    for (uint32_t member = 0; member < count && used < sizeof list.text - 24; member++)
+        used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%" PRIu64, member ? "," : "",
+                                 splits[member]);
+    if (used >= sizeof list.text - 24)
+        snprintf(list.text + used, sizeof list.text - used, "...");
+    return list;
+}
+
+static cr_text describe_vote(const cr_meeting *meeting, cr_facet facet, const cr_party *party)
+{
+    cr_text text = {""};
+    switch (facet) {
+    case CR_FACET_KIND:
+        snprintf(text.text, sizeof text.text, "%s", cr_kinds[party->vote].name);
+        break;
+    case CR_FACET_DTYPE:
+        snprintf(text.text, sizeof text.text, "type %s", cr_dtypes[party->vote].name);
+        break;
+    case CR_FACET_REDOP:
+        snprintf(text.text, sizeof text.text, "operator %s", cr_redop_names[party->vote]);
+        break;
+    case CR_FACET_ROOT:
+        snprintf(text.text, sizeof text.text, "root %" PRIu32,
+                 cr_trace_group_rank(cr_link_group_at(meeting->linker, meeting->shape.group), party->root));
+        break;
+    case CR_FACET_SIZE:
+        return cr_meeting_amount(meeting, party->vote);
+    case CR_FACET_SPLITS:
+        return list_splits(party);
+    }
+    return text;
+}
+
+/* The most common vote; of several, the one of the first party. */
+static cr_status find_winner(const cr_meeting *meeting, uint64_t *winner, bool *is_tie)
+{
+    uint64_t *votes = cr_calloc(meeting->count, sizeof *votes), first_vote = CR_ABSTAIN;
+    if (!votes)
+        return cr_out_of_memory(meeting->linker->error);
+    for (uint32_t i = meeting->count; i-- > 0;) {
+        votes[i] = meeting->parties[i].vote;
+        first_vote = votes[i] == CR_ABSTAIN ? first_vote : votes[i];
+    }
+    qsort(votes, meeting->count, sizeof *votes, cr_link_compare_u64);
+    for (uint32_t first = 0, end, most = 0; first < meeting->count && votes[first] != CR_ABSTAIN;
+         first = end) {
+        for (end = first + 1; end < meeting->count && votes[end] == votes[first];)
+            end++;
+        if (end - first < most)
+            continue;
+        *is_tie = end - first == most;
+        if (!*is_tie || votes[first] == first_vote)
+            *winner = votes[first];
+        most = end - first;
+    }
+    free(votes);
+    return CR_OK;
+}
+
+static cr_status report(cr_meeting *meeting, cr_facet facet)
+{
+    cr_linker *linker = meeting->linker;
+    uint64_t winner = CR_ABSTAIN;
+    bool is_tie = false;
+    CR_TRY(find_winner(meeting, &winner, &is_tie));
+    uint32_t *losers = meeting->ranks, *winners = meeting->ranks + meeting->count, lost = 0, won = 0;
+    const cr_party *odd = meeting->parties, *usual = meeting->parties;
+    for (const cr_party *party = meeting->parties; party < meeting->parties + meeting->count; party++) {
+        if (party->vote == winner) {
+            usual = won ? usual : party;
+            winners[won++] = party->rank;
+        } else if (party->vote != CR_ABSTAIN) {
+            odd = lost ? odd : party;
+            losers[lost++] = party->rank;
+        }
+    }
+    char where[600];
+    int used = snprintf(where, sizeof where, "%s differ%s", cr_link_name_ranks(losers, lost).text,
+                        lost == 1 ? "s" : "");
+    if (!cr_kind_is_p2p(odd->kind))
+        snprintf(where + used, sizeof where - (size_t)used, " at the group's op %" PRIu64, meeting->position);
+    /* Without a majority, either side may be the one that is wrong. */
+    for (uint32_t i = 0; is_tie && i < won; i++)
+        losers[lost++] = winners[i];
+    cr_phrase others = cr_link_name_ranks(winners, won);
+    bool is_kind = facet == CR_FACET_KIND;
+    const char *verb = is_kind ? (won == 1 ? "calls" : "call") : (won == 1 ? "has" : "have");
+    CR_TRY(cr_link_fault(linker, facet == CR_FACET_SPLITS ? CR_FINDING_SPLITS : CR_FINDING_MISMATCH, losers,
+                         lost, "%s: %s %s%s, but %s %s %s (%s); %s%s", cr_link_place(linker, odd->call).text,
+                         cr_link_describe(linker, odd->call).text, is_kind ? "is called" : "has ",
+                         is_kind ? "" : describe_vote(meeting, facet, odd).text, others.text, verb,
+                         describe_vote(meeting, facet, usual).text, cr_link_place(linker, usual->call).text,
+                         where, cr_link_group_doubt(linker, odd->call)));
+    return CR_FOUND;
+}
+
+cr_status cr_meeting_vote(cr_meeting *meeting, cr_facet facet, uint64_t *agreed)
+{
+    *agreed = CR_ABSTAIN;
+    for (uint32_t i = 0; i < meeting->count; i++) {
+        uint64_t vote = meeting->parties[i].vote;
+        if (*agreed == CR_ABSTAIN)
+            *agreed = vote;
+        else if (vote != *agreed && vote != CR_ABSTAIN)
+            return report(meeting, facet);
+    }
+    return CR_OK;
+}
+
+cr_status cr_meeting_fault(cr_meeting *meeting, const cr_party *party, const uint32_t *ranks, size_t count,
+                           const char *format, ...)
+{
+    cr_linker *linker = meeting->linker;
+    char cause[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(cause, sizeof cause, format, values);
+    va_end(values);
+    CR_TRY(cr_link_fault(linker, CR_FINDING_SPLITS, ranks, count, "%s: %s %s%s",
+                         cr_link_place(linker, party->call).text, cr_link_describe(linker, party->call).text,
+                         cause, cr_link_group_doubt(linker, party->call)));
+    return CR_FOUND;
+}
+
+cr_status cr_meeting_lacks_size(const cr_meeting *meeting)
+{
+    const cr_linker *linker = meeting->linker;
+    return cr_fail(linker->error, CR_BAD_INPUT,
+                   "%s: no file records the size of this %s; torch.profiler needs record_shapes=True",
+                   cr_link_place(linker, meeting->parties->call).text, cr_kinds[meeting->parties->kind].name);
+}

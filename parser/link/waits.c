@@ -1,0 +1,187 @@
+/* What holds a call back when the symbolic run stalls, and the report of a cycle that nothing can break. */
+#include "parser/link/order.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MOST_PRINTED_STEPS = 6
+};
+
+static bool has_ended(const cr_run_rank *state, uint32_t index)
+{
+    return state->calls[index] & CR_RUN_ENDED;
+}
+
+/* Whether the later call cannot start until the earlier one ends. A graph's edges are not seen here. */
+static bool holds_back(const cr_link_rank *rank, uint32_t earlier, uint32_t later)
+{
+    const cr_packed_op *first = &rank->packed[earlier], *second = &rank->packed[later];
+    bool first_transfers = cr_kind_is_p2p(first->kind), second_transfers = cr_kind_is_p2p(second->kind);
+    if (rank->units[earlier] == rank->units[later])
+        return false;
+    /* NCCL connects two ranks at their first transfer and blocks the host meanwhile, whatever the stream. */
+    if ((first->stream && first->stream == second->stream) ||
+        (first_transfers && second_transfers && rank->trace->records_batches))
+        return true;
+    if (rank->trace->is_graph)
+        return false;
+    return first->wait_before <= later ||
+           (!first_transfers && !second_transfers &&
+            rank->form_venues[first->form].group == rank->form_venues[second->form].group);
+}
+
+static cr_status prepare_graph(cr_run *run, uint32_t slot)
+{
+    const cr_link_rank *rank = &run->linker->ranks[slot];
+    cr_run_rank *state = &run->ranks[slot];
+    uint32_t op_count = rank->trace->op_count, junction_count = rank->trace->junction_count;
+    if (state->reach)
+        return CR_OK;
+    CR_TRY(cr_link_index_graph(run->linker, slot));
+    state->reach = cr_calloc(junction_count, sizeof *state->reach);
+    state->visits = cr_calloc(junction_count, sizeof *state->visits);
+    if (!state->reach || !state->visits ||
+        !CR_RESERVE(run->stack, run->stack_capacity, (size_t)junction_count + 1))
+        return cr_out_of_memory(run->linker->error);
+    for (uint32_t junction = 0; junction < junction_count; junction++) {
+        const uint32_t *bounds = &rank->first_input[op_count + junction];
+        for (const uint32_t *input = &rank->inputs[bounds[0]]; input < &rank->inputs[bounds[1]]; input++) {
+            uint32_t reach = *input < op_count ? *input + 1 : state->reach[*input - op_count];
+            state->reach[junction] = CR_MAX(state->reach[junction], reach);
+        }
+    }
+    return CR_OK;
+}
+
+/* An op that `call` follows in its graph and that has not ended, or CR_NONE. */
+static uint32_t find_input(cr_run *run, cr_call_ref call, bool only_receives)
+{
+    const cr_link_rank *rank = &run->linker->ranks[call.slot];
+    cr_run_rank *state = &run->ranks[call.slot];
+    uint32_t op_count = rank->trace->op_count, search = ++state->search;
+    size_t depth = 0;
+    run->stack[depth++] = call.index;
+    while (depth) {
+        const uint32_t *bounds = &rank->first_input[run->stack[--depth]];
+        for (const uint32_t *input = &rank->inputs[bounds[0]]; input < &rank->inputs[bounds[1]]; input++) {
+            uint32_t junction = *input - op_count;
+            if (*input < op_count) {
+                if (!has_ended(state, *input) && rank->units[*input] != rank->units[call.index] &&
+                    (!only_receives || rank->packed[*input].kind == CR_RECV))
+                    return *input;
+            } else if (state->reach[junction] > state->head && state->visits[junction] != search) {
+                state->visits[junction] = search;
+                run->stack[depth++] = *input;
+            }
+        }
+    }
+    return CR_NONE;
+}
+
+/* Whether all from the rank's head to `last` may have been one batch. In a graph, what follows a recv needs
+ * its data, and so cannot have started with it. */
+static bool is_batchable(cr_run *run, cr_call_ref last)
+{
+    const cr_link_rank *rank = &run->linker->ranks[last.slot];
+    const cr_run_rank *state = &run->ranks[last.slot];
+    if (rank->trace->records_batches || !cr_kind_is_p2p(rank->packed[state->head].kind))
+        return false;
+    for (cr_call_ref call = {last.slot, state->head_end}; call.index <= last.index; call.index++)
+        if (!cr_kind_is_p2p(rank->packed[call.index].kind) ||
+            (rank->trace->is_graph && find_input(run, call, true) != CR_NONE))
+            return false;
+    return true;
+}
+
+cr_status cr_run_explain(cr_run *run, cr_run_step *step)
+{
+    const cr_link_rank *rank = &run->linker->ranks[step->call.slot];
+    const cr_run_rank *state = &run->ranks[step->call.slot];
+    if (rank->trace->is_graph)
+        CR_TRY(prepare_graph(run, step->call.slot));
+    uint32_t blocker = CR_NONE;
+    bool may_batch = is_batchable(run, step->call);
+    if (!may_batch && rank->trace->is_graph)
+        blocker = find_input(run, step->call, false);
+    /* In a graph without streams or batches, only edges hold a call back. */
+    bool has_other_ties =
+        !rank->trace->is_graph || rank->packed[step->call.index].stream ||
+        (rank->trace->records_batches && cr_kind_is_p2p(rank->packed[step->call.index].kind));
+    for (uint32_t index = state->head;
+         !may_batch && has_other_ties && blocker == CR_NONE && index < step->call.index; index++)
+        if (!has_ended(state, index) && holds_back(rank, index, step->call.index))
+            blocker = index;
+    step->kind = may_batch ? CR_STEP_BATCHABLE : blocker == CR_NONE ? CR_STEP_FREE : CR_STEP_BLOCKED;
+    step->behind = blocker == CR_NONE ? state->head : blocker;
+    return CR_OK;
+}
+
+static void describe_steps(const cr_linker *linker, const cr_run_step *steps, size_t count, FILE *out)
+{
+    size_t first = 0;
+    for (size_t i = 1; i < count; i++)
+        first = steps[i].call.slot < steps[first].call.slot ? i : first;
+    for (size_t i = 0; i < CR_MIN(count, MOST_PRINTED_STEPS); i++) {
+        const cr_run_step *step = &steps[(first + i) % count];
+        cr_call_ref behind = {step->call.slot, step->behind};
+        fprintf(out, "%srank %" PRIu32 " waits in %s (%s) for rank %" PRIu32, i ? "; " : "",
+                cr_link_rank_of(linker, behind), cr_link_describe(linker, behind).text,
+                cr_link_place(linker, behind).text,
+                cr_link_rank_of(linker, steps[(first + i + 1) % count].call));
+    }
+    if (count > MOST_PRINTED_STEPS)
+        fprintf(out, "; and so on through %zu more, back to rank %" PRIu32, count - MOST_PRINTED_STEPS,
+                cr_link_rank_of(linker, steps[first].call));
+    if (cr_kind_is_p2p(cr_link_kind(linker, steps[first].call)))
+        fputs("; a send is not buffered, so reorder the calls or put them in one batch", out);
+}
+
+/* The suspects are those absent from the ops that lack the fewest: the minority, where there is one. */
+static size_t list_suspects(const cr_run *run, const cr_run_step *steps, size_t count, bool *is_listed,
+                            uint32_t *ranks)
+{
+    const cr_linker *linker = run->linker;
+    uint32_t fewest = UINT32_MAX;
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++)
+        fewest = CR_MIN(fewest, run->ops[steps[i].op].unposted);
+    for (size_t i = 0; i < count; i++) {
+        const cr_link_op *op = &linker->ops[steps[i].op];
+        for (uint32_t j = 0; run->ops[steps[i].op].unposted == fewest && j < op->call_count; j++) {
+            cr_call_ref call = linker->calls[op->first_call + j];
+            if (!(run->ranks[call.slot].calls[call.index] & CR_RUN_POSTED) && !is_listed[call.slot]) {
+                is_listed[call.slot] = true;
+                ranks[listed++] = cr_link_rank_of(linker, call);
+            }
+        }
+    }
+    return listed;
+}
+
+cr_status cr_run_report_cycle(cr_run *run, const cr_run_step *steps, size_t count)
+{
+    cr_linker *linker = run->linker;
+    cr_findings *findings = &linker->linked->findings;
+    char text[3584] = "";
+    FILE *out = fmemopen(text, sizeof text - 1, "w");
+    bool *is_listed = cr_calloc(linker->rank_count, sizeof *is_listed);
+    uint32_t *ranks = cr_calloc(CR_MAX(linker->rank_count, count), sizeof *ranks);
+    cr_status status = out && is_listed && ranks ? CR_OK : cr_out_of_memory(linker->error);
+    if (status == CR_OK) {
+        describe_steps(linker, steps, count, out);
+        fflush(out);
+        status = cr_link_fault(linker, CR_FINDING_CYCLE, ranks,
+                               list_suspects(run, steps, count, is_listed, ranks), "deadlock: %s", text);
+    }
+    for (size_t i = 0; status == CR_OK && i < count; i++)
+        ranks[i] = cr_link_rank_of(linker, steps[i].call);
+    if (status == CR_OK)
+        status = cr_rank_set_add(&findings->items[findings->count - 1].ranks, ranks, count, linker->error);
+    if (out)
+        fclose(out);
+    free(is_listed);
+    free(ranks);
+    return status;
+}
