@@ -4,9 +4,11 @@
 #include "parser/files/ranks.h"
 #include "parser/files/side_file.h"
 #include "parser/files/workers.h"
+#include "parser/join/join.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static cr_status read_content(cr_source *source, cr_error *error)
 {
@@ -67,17 +69,40 @@ static cr_status take_schedule(cr_source *sources, size_t count, cr_trace *trace
     return CR_OK;
 }
 
+/* The end of the run of sources that have the format of the one at `first`. */
+static size_t format_end(const cr_source *sources, size_t count, size_t first)
+{
+    size_t end = first;
+    while (end < count && sources[end].format == sources[first].format)
+        end++;
+    return end;
+}
+
+static cr_status name_formats(const cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
+{
+    for (size_t first = 0; first < count; first = format_end(sources, count, first)) {
+        const cr_format *format = sources[first].format;
+        if (first && !(cr_format_joins(sources[0].format) && cr_format_joins(format)))
+            return cr_fail(error, CR_BAD_INPUT, "%s is %s, but %s is %s; choose one with --format",
+                           sources[0].path, sources[0].format->name, sources[first].path, format->name);
+        size_t used = strlen(trace->format);
+        snprintf(trace->format + used, sizeof trace->format - used, "%s%s", first ? "+" : "", format->name);
+    }
+    return CR_OK;
+}
+
 static cr_status read_sources(cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
 {
-    const cr_source *last = &sources[count - 1];
-    if (sources[0].format != last->format)
-        return cr_fail(error, CR_BAD_INPUT, "%s is %s, but %s is %s; choose one with --format",
-                       sources[0].path, sources[0].format->name, last->path, last->format->name);
-    snprintf(trace->format, sizeof trace->format, "%s", sources[0].format->name);
+    CR_TRY(name_formats(sources, count, trace, error));
     CR_TRY(cr_run_jobs(read_source, sources, count, error));
     if (sources[0].schedule)
         return take_schedule(sources, count, trace, error);
-    CR_TRY(cr_settle_ranks(sources, count, &trace->notes, error));
+    for (size_t first = 0, end; first < count; first = end) {
+        end = format_end(sources, count, first);
+        CR_TRY(cr_settle_ranks(sources + first, end - first, &trace->notes, error));
+    }
+    if (format_end(sources, count, 0) < count)
+        CR_TRY(cr_join(sources, count, &trace->notes, error));
     return take_traces(sources, count, trace, error);
 }
 

@@ -1,0 +1,28 @@
+/* The GPU's side of a profiler trace: which kernel did each call's work, and what ran before it. */
+#ifndef CR_PARSER_FORMATS_TORCH_DEVICE_H
+#define CR_PARSER_FORMATS_TORCH_DEVICE_H
+
+#include "parser/formats/torch/timeline.h"
+
+/* A launch on the host, or the end of a kernel that is not communication. A trace has millions. */
+typedef struct {
+    int64_t time_ns;
+    uint32_t correlation; /* joins the two, and rises with each launch */
+    uint32_t thread;      /* of a launch: the low bits */
+} cr_device_mark;
+
+/* All zeros is empty. */
+typedef struct {
+    cr_device_mark *items;
+    size_t count, capacity;
+} cr_device_marks;
+
+cr_status cr_device_marks_add(cr_device_marks *marks, cr_device_mark mark, cr_error *error);
+
+/* After folding and waits: gives each call its kernel's times and stream. */
+cr_status cr_device_find_kernels(cr_torch_log *log, cr_device_marks *launches, cr_error *error);
+
+/* After emitting: delays each op's `ready_ns` until the compute before it has ended. */
+void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *compute, cr_torch_moment *moments);
+
+#endif
