@@ -1,0 +1,393 @@
+#include "parser/formats/nccl/endpoints.h"
+
+#include "parser/formats/key_index.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TWO_JOBS "so they come from two jobs or two recordings; name one job's files"
+#define RECORD_INIT "record with NCCL_DEBUG_SUBSYS=INIT,COLL and NCCL_DEBUG_FILE=nccl.%%h.%%p.log"
+
+/* Comparisons that the search for lost init lines may make. */
+#define MOST_TRIES (UINT64_C(1) << 25)
+
+typedef struct {
+    cr_endpoint *endpoint;
+    cr_source *source;
+    size_t order;
+    uint32_t gpu;
+} entry;
+
+typedef struct {
+    cr_source *source;
+    uint32_t kin; /* a GPU that it shares communicators with, or itself; they form a tree for each job */
+    uint32_t rank;
+    size_t trace; /* in the source */
+} gpu;
+
+typedef struct {
+    const cr_endpoint *first;
+    uint32_t first_gpu, repeat, filled, next_free, group;
+} communicator;
+
+/* What the first number of a key says that it maps. */
+enum {
+    REPEATS,       /* an id and a GPU: how many communicators there have had it, less 1 */
+    COMMUNICATORS, /* an id and its repeat */
+    SLOTS,         /* a communicator and a member: the GPU */
+    JOINED,        /* a communicator and a GPU: 0 */
+};
+
+typedef struct {
+    entry *entries; /* by host, device, process and order of making */
+    gpu *gpus;
+    communicator *communicators;
+    uint32_t entry_count, gpu_count, communicator_count, with_id_count;
+    uint32_t widest, world_size;
+    uint64_t tries;
+    cr_key_index index;
+    cr_group_table groups;
+    cr_notes *notes;
+    cr_error *error;
+} job;
+
+cr_process cr_process_named(const char *host, size_t size, uint64_t pid)
+{
+    cr_process process = {.pid = pid};
+    size_t kept = CR_MIN(size, sizeof process.host - 1);
+    memcpy(process.host, host + size - kept, kept);
+    return process;
+}
+
+cr_status cr_endpoints_add(cr_endpoints *list, const cr_endpoint *endpoint, cr_error *error)
+{
+    if (list->count == CR_MAX_ENDPOINTS)
+        return cr_fail(error, CR_BAD_INPUT, "more communicators than the limit of %" PRIu32,
+                       CR_MAX_ENDPOINTS);
+    if (!CR_RESERVE(list->items, list->capacity, list->count + 1))
+        return cr_out_of_memory(error);
+    list->items[list->count++] = *endpoint;
+    return CR_OK;
+}
+
+void cr_endpoints_free(cr_endpoints *list)
+{
+    free(list->items);
+    cr_rank_trace_free(&list->left_out);
+}
+
+cr_status cr_endpoints_count_torn(cr_endpoints *list, uint64_t count, cr_error *error)
+{
+    return cr_rank_trace_set_aside(&list->left_out, "their lines are torn", count, true, error);
+}
+
+static int compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_gpus(const cr_endpoint *a, const cr_endpoint *b)
+{
+    int order = strverscmp(a->process.host, b->process.host);
+    order = order ? order : compare(a->device, b->device);
+    return order ? order : compare(a->process.pid, b->process.pid);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    int order = compare_gpus(a->endpoint, b->endpoint);
+    return order ? order : compare(a->order, b->order);
+}
+
+static cr_status find_gpus(job *j, cr_source *sources, size_t count)
+{
+    for (cr_source *source = sources; source < sources + count; source++) {
+        const cr_endpoints *list = source->state;
+        for (size_t i = 0; i < list->count; i++, j->entry_count++)
+            j->entries[j->entry_count] = (entry){&list->items[i], source, j->entry_count, 0};
+    }
+    qsort(j->entries, j->entry_count, sizeof *j->entries, compare_entries);
+    for (entry *at = j->entries; at < j->entries + j->entry_count; at++) {
+        if (at == j->entries || compare_gpus(at[-1].endpoint, at->endpoint) != 0) {
+            j->gpus[j->gpu_count] = (gpu){at->source, j->gpu_count, CR_NONE, 0};
+            j->gpu_count++;
+        } else if (at[-1].source != at->source) {
+            return cr_fail(j->error, CR_BAD_INPUT, "%s and %s both hold process %" PRIu64 ", " TWO_JOBS,
+                           at[-1].source->path, at->source->path, at->endpoint->process.pid);
+        }
+        at->gpu = j->gpu_count - 1;
+        at->endpoint->communicator = CR_NONE;
+    }
+    return CR_OK;
+}
+
+static uint32_t eldest(job *j, uint32_t of)
+{
+    while (j->gpus[of].kin != of)
+        of = j->gpus[of].kin = j->gpus[j->gpus[of].kin].kin;
+    return of;
+}
+
+static cr_status cannot_join(const job *j, const entry *e)
+{
+    return cr_fail(j->error, CR_BAD_INPUT,
+                   "%s: without their commId, the communicators of %" PRIu32
+                   " ranks cannot be told apart; " RECORD_INIT,
+                   e->source->path, e->endpoint->size);
+}
+
+static cr_status take_slot(job *j, const entry *e)
+{
+    const cr_endpoint *endpoint = e->endpoint;
+    uint32_t *slot = cr_key_index_slot(&j->index, CR_KEY(SLOTS, endpoint->communicator, endpoint->member));
+    if (!slot)
+        return cr_out_of_memory(j->error);
+    if (*slot != CR_NONE && !endpoint->has_id)
+        return cannot_join(j, e);
+    if (*slot != CR_NONE)
+        return cr_fail(j->error, CR_BAD_INPUT,
+                       "%s and %s both hold rank %" PRIu32 " of communicator 0x%" PRIx64 ", " TWO_JOBS,
+                       j->gpus[*slot].source->path, e->source->path, endpoint->member, endpoint->id);
+    *slot = e->gpu;
+    return CR_OK;
+}
+
+static cr_status join(job *j, const entry *e, uint32_t number)
+{
+    communicator *joined = &j->communicators[number];
+    uint32_t *mark = cr_key_index_slot(&j->index, CR_KEY(JOINED, number, e->gpu));
+    if (!mark)
+        return cr_out_of_memory(j->error);
+    *mark = 0;
+    e->endpoint->communicator = number;
+    uint32_t own = eldest(j, e->gpu);
+    j->gpus[own].kin = eldest(j, joined->first_gpu);
+    if (e->endpoint->member != CR_NONE)
+        CR_TRY(take_slot(j, e));
+    return joined->filled++ < joined->first->size ? CR_OK : cannot_join(j, e);
+}
+
+/* An id can come again: NCCL_COMM_ID fixes it, and a split may repeat. Members make such communicators, and
+ * those that have no id, in one order. */
+static cr_status join_in_order(job *j, const entry *e)
+{
+    const cr_endpoint *endpoint = e->endpoint;
+    uint64_t id = endpoint->has_id ? endpoint->id : 0, sort = (uint64_t)endpoint->size * 2 + endpoint->has_id;
+    uint32_t *repeat = cr_key_index_slot(&j->index, CR_KEY(REPEATS, id, sort, e->gpu));
+    if (!repeat)
+        return cr_out_of_memory(j->error);
+    ++*repeat;
+    uint32_t *number = cr_key_index_slot(
+        &j->index, CR_KEY(COMMUNICATORS, id, sort, *repeat, endpoint->size == 1 ? e->gpu : 0));
+    if (!number)
+        return cr_out_of_memory(j->error);
+    if (*number == CR_NONE) {
+        *number = j->communicator_count++;
+        j->communicators[*number] = (communicator){endpoint, e->gpu, *repeat, 0, 0, CR_NONE};
+    }
+    return join(j, e, *number);
+}
+
+/* An endpoint whose init lines are lost fills a gap in a communicator that others have named. */
+static cr_status join_without_id(job *j, const entry *e)
+{
+    const cr_endpoint *endpoint = e->endpoint;
+    uint32_t found = CR_NONE;
+    for (uint32_t number = 0; number < j->with_id_count && endpoint->size > 1; number++) {
+        const communicator *known = &j->communicators[number];
+        if (j->tries++ == MOST_TRIES)
+            return cannot_join(j, e);
+        if (known->first->size != endpoint->size || known->filled == endpoint->size ||
+            cr_key_index_find(&j->index, CR_KEY(JOINED, number, e->gpu)) != CR_NONE ||
+            cr_key_index_find(&j->index, CR_KEY(SLOTS, number, endpoint->member)) != CR_NONE)
+            continue;
+        if (found != CR_NONE && endpoint->size < j->gpu_count)
+            return cannot_join(j, e);
+        found = CR_MIN(found, number);
+    }
+    if (endpoint->size > 1)
+        CR_TRY(
+            cr_notes_add(j->notes, j->error,
+                         "communicators that the log gives no commId were joined by their size and order"));
+    return found == CR_NONE ? join_in_order(j, e) : join(j, e, found);
+}
+
+static cr_status take_free_slot(job *j, const entry *e)
+{
+    uint32_t number = e->endpoint->communicator, *next = &j->communicators[number].next_free;
+    while (cr_key_index_find(&j->index, CR_KEY(SLOTS, number, *next)) != CR_NONE)
+        ++*next;
+    e->endpoint->member = *next;
+    if (e->endpoint->size > 1)
+        CR_TRY(cr_notes_add(j->notes, j->error,
+                            "GPUs without init lines took the free ranks, in the order of host and device"));
+    return take_slot(j, e);
+}
+
+static cr_status find_communicators(job *j)
+{
+    const entry *end = j->entries + j->entry_count;
+    for (const entry *e = j->entries; e < end; e++)
+        if (e->endpoint->has_id)
+            CR_TRY(join_in_order(j, e));
+    j->with_id_count = j->communicator_count;
+    for (const entry *e = j->entries; e < end; e++)
+        if (!e->endpoint->has_id && e->endpoint->member != CR_NONE)
+            CR_TRY(join_without_id(j, e));
+    for (const entry *e = j->entries; e < end; e++)
+        if (e->endpoint->communicator == CR_NONE)
+            CR_TRY(join_without_id(j, e));
+    for (const entry *e = j->entries; e < end; e++)
+        if (e->endpoint->member == CR_NONE)
+            CR_TRY(take_free_slot(j, e));
+    return CR_OK;
+}
+
+/* Sets `*family` to the eldest GPU of the one job that has ops. */
+static cr_status find_job(job *j, const char *path, uint32_t *family)
+{
+    const entry *first = NULL;
+    for (const entry *e = j->entries; e < j->entries + j->entry_count; e++) {
+        if (!e->endpoint->has_ops)
+            continue;
+        first = first ? first : e;
+        if (eldest(j, e->gpu) != eldest(j, first->gpu))
+            return cr_fail(
+                j->error, CR_BAD_INPUT,
+                "process %" PRIu64 " in %s and process %" PRIu64 " in %s share no communicator, " TWO_JOBS,
+                first->endpoint->process.pid, first->source->path, e->endpoint->process.pid, e->source->path);
+    }
+    if (!first)
+        return cr_fail(j->error, CR_BAD_INPUT, "%s: the trace holds no ops", path);
+    *family = eldest(j, first->gpu);
+    return CR_OK;
+}
+
+static cr_status give_ranks(job *j, uint32_t family)
+{
+    uint32_t job_size = 0;
+    for (uint32_t i = 0; i < j->gpu_count; i++)
+        if (eldest(j, i) == family)
+            j->gpus[i].rank = job_size++;
+    for (uint32_t number = 0; number < j->communicator_count; number++) {
+        const communicator *c = &j->communicators[number];
+        if (c->filled == job_size && eldest(j, c->first_gpu) == family && c->first->size > j->world_size) {
+            j->widest = number;
+            j->world_size = c->first->size;
+        }
+    }
+    for (const entry *e = j->entries; e < j->entries + j->entry_count; e++)
+        if (e->endpoint->communicator == j->widest)
+            j->gpus[e->gpu].rank = e->endpoint->member;
+    if (j->widest != CR_NONE)
+        return CR_OK;
+    j->world_size = job_size;
+    return cr_notes_add(j->notes, j->error,
+                        "no communicator holds every GPU, so ranks follow the order of host and device");
+}
+
+/* Where logs are missing, only a communicator that looks like the world has known members. */
+static cr_status add_group(job *j, uint32_t number)
+{
+    communicator *c = &j->communicators[number];
+    uint32_t size = c->first->size;
+    char name[48];
+    if (!c->first->has_id)
+        snprintf(name, sizeof name, "comm%" PRIu32, number);
+    else if (c->repeat)
+        snprintf(name, sizeof name, "0x%" PRIx64 ".%" PRIu32, c->first->id, c->repeat);
+    else
+        snprintf(name, sizeof name, "0x%" PRIx64, c->first->id);
+    if (c->filled < size && size == j->world_size && c->first->member == j->gpus[c->first_gpu].rank)
+        return cr_group_table_add_strided(&j->groups, name, 0, 1, size, &c->group, j->error);
+    if (c->filled < size)
+        return cr_group_table_add(&j->groups, name, NULL, size, &c->group, j->error);
+    uint32_t *ranks = cr_calloc(size, sizeof *ranks);
+    if (!ranks)
+        return cr_out_of_memory(j->error);
+    for (uint32_t member = 0; member < size; member++)
+        ranks[member] = j->gpus[cr_key_index_find(&j->index, CR_KEY(SLOTS, number, member))].rank;
+    cr_status status = cr_group_table_add(&j->groups, name, ranks, size, &c->group, j->error);
+    free(ranks);
+    return status;
+}
+
+static cr_status add_traces(job *j, const char *place_name)
+{
+    for (gpu *g = j->gpus; g < j->gpus + j->gpu_count; g++) {
+        cr_rank_trace *trace;
+        if (g->rank == CR_NONE)
+            continue;
+        g->trace = g->source->trace_count;
+        CR_TRY(cr_source_add_trace(g->source, place_name, &trace, j->error));
+        trace->rank = g->rank;
+        trace->world_size = j->world_size;
+    }
+    for (const entry *e = j->entries; e < j->entries + j->entry_count; e++) {
+        cr_endpoint *endpoint = e->endpoint;
+        const communicator *c = &j->communicators[endpoint->communicator];
+        endpoint->rank = j->gpus[e->gpu].rank;
+        if (endpoint->rank == CR_NONE)
+            continue;
+        if (c->group == CR_NONE)
+            CR_TRY(add_group(j, endpoint->communicator));
+        endpoint->trace = &e->source->traces[j->gpus[e->gpu].trace];
+        CR_TRY(cr_group_table_add_copy(&endpoint->trace->groups, &j->groups.items[c->group], &endpoint->group,
+                                       j->error));
+    }
+    return CR_OK;
+}
+
+/* Whose a torn line was cannot be known, so the file's first rank gets them all. */
+static cr_status hand_over_left_out(cr_source *sources, size_t count, cr_error *error)
+{
+    const cr_source *with_rank = sources;
+    while (with_rank->trace_count == 0)
+        with_rank++;
+    for (const cr_source *source = sources; source < sources + count; source++) {
+        const cr_rank_trace *held = &((const cr_endpoints *)source->state)->left_out;
+        cr_rank_trace *trace = (source->trace_count ? source : with_rank)->traces;
+        CR_TRY(cr_notes_extend(&trace->notes, &held->notes, error));
+        for (size_t i = 0; i < held->set_aside_count; i++)
+            CR_TRY(cr_rank_trace_set_aside(trace, held->set_aside[i].reason, held->set_aside[i].count,
+                                           held->set_aside[i].lost, error));
+    }
+    return CR_OK;
+}
+
+static cr_status place(job *j, cr_source *sources, size_t count, const char *place_name)
+{
+    uint32_t family;
+    CR_TRY(find_gpus(j, sources, count));
+    CR_TRY(find_communicators(j));
+    CR_TRY(find_job(j, sources[0].path, &family));
+    CR_TRY(give_ranks(j, family));
+    CR_TRY(add_traces(j, place_name));
+    return hand_over_left_out(sources, count, j->error);
+}
+
+cr_status cr_endpoints_place(cr_source *sources, size_t count, const char *place_name, cr_error *error)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += ((const cr_endpoints *)sources[i].state)->count;
+    if (total > CR_MAX_GROUPS)
+        return cr_fail(error, CR_BAD_INPUT, "more communicators than the limit of %" PRIu32, CR_MAX_GROUPS);
+    job j = {.entries = cr_calloc(total, sizeof *j.entries),
+             .gpus = cr_calloc(total, sizeof *j.gpus),
+             .communicators = cr_calloc(total, sizeof *j.communicators),
+             .widest = CR_NONE,
+             .notes = &sources[0].notes,
+             .error = error};
+    cr_status status = j.entries && j.gpus && j.communicators ? place(&j, sources, count, place_name)
+                                                              : cr_out_of_memory(error);
+    free(j.entries);
+    free(j.gpus);
+    free(j.communicators);
+    cr_key_index_free(&j.index);
+    cr_group_table_free(&j.groups);
+    return status;
+}

@@ -1,0 +1,46 @@
+/* NCCL knows communicators and no world. This finds the global ranks from who belongs to which. */
+#ifndef CR_PARSER_FORMATS_NCCL_ENDPOINTS_H
+#define CR_PARSER_FORMATS_NCCL_ENDPOINTS_H
+
+#include "parser/formats/format.h"
+
+#define CR_MAX_ENDPOINTS (UINT32_C(1) << 20) /* in one file */
+
+typedef struct {
+    char host[72]; /* padded with zeros; the end of a longer name */
+    uint64_t pid;
+} cr_process;
+
+cr_process cr_process_named(const char *host, size_t size, uint64_t pid);
+
+/* One GPU's part in one communicator. */
+typedef struct {
+    cr_process process;
+    uint32_t device; /* tells the GPUs of one process apart */
+    uint32_t member; /* or CR_NONE, until it is placed */
+    uint32_t size;
+    bool has_id, has_ops;
+    uint64_t id; /* the same on all members */
+
+    /* Set by cr_endpoints_place, at least where there are ops. */
+    cr_rank_trace *trace;
+    uint32_t rank, communicator;
+    uint32_t group; /* in the trace's table */
+} cr_endpoint;
+
+/* A file's endpoints, in the order of their making. A source's state must start with this. */
+typedef struct {
+    cr_endpoint *items;
+    size_t count, capacity;
+    cr_rank_trace left_out; /* holds the file's notes and what it set aside, until there are ranks */
+} cr_endpoints;
+
+void cr_endpoints_free(cr_endpoints *list);
+cr_status cr_endpoints_count_torn(cr_endpoints *list, uint64_t count, cr_error *error);
+cr_status cr_endpoints_add(cr_endpoints *list, const cr_endpoint *endpoint, cr_error *error);
+
+/* Joins the sources' endpoints into communicators, and gives each GPU an empty trace with its rank and its
+ * groups. */
+cr_status cr_endpoints_place(cr_source *sources, size_t count, const char *place_name, cr_error *error);
+
+#endif

@@ -1,0 +1,290 @@
+#include "parser/formats/nccl/log_line.h"
+
+#include <ctype.h>
+#include <stddef.h>
+#include <string.h>
+
+#define ABSENT UINT64_MAX
+
+enum {
+    MARK_BYTES = sizeof "NCCL INFO" - 1,
+    /* What may stand between the process and the mark: a device, a time, a place in NCCL's source. */
+    PREFIX_BYTES = 256,
+};
+
+static bool is_blank(uint8_t byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+static bool is_digit(uint8_t byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+static bool is(cr_view word, const char *text)
+{
+    return word.size == strlen(text) && memcmp(word.data, text, word.size) == 0;
+}
+
+static bool starts_with(cr_view word, const char *text)
+{
+    return word.size >= strlen(text) && memcmp(word.data, text, strlen(text)) == 0;
+}
+
+static cr_view after(cr_view text, size_t bytes)
+{
+    return (cr_view){text.data + bytes, text.size - bytes};
+}
+
+static cr_view next_word(cr_view *text)
+{
+    size_t start = 0, end;
+    while (start < text->size && is_blank(text->data[start]))
+        start++;
+    for (end = start; end < text->size && !is_blank(text->data[end]);)
+        end++;
+    cr_view word = {text->data + start, end - start};
+    *text = after(*text, end);
+    return word;
+}
+
+/* Takes a decimal number, or a hexadecimal one after "0x", off the front. One that overflows stays large. */
+static uint64_t take_number(cr_view *text)
+{
+    bool hex = starts_with(*text, "0x");
+    size_t first = hex ? 2 : 0, at = first;
+    uint64_t number = 0;
+    for (; at < text->size && (hex ? isxdigit(text->data[at]) : is_digit(text->data[at])); at++) {
+        unsigned digit = is_digit(text->data[at]) ? text->data[at] - '0' : (text->data[at] | 32) - 'a' + 10;
+        if (__builtin_mul_overflow(number, hex ? 16 : 10, &number) ||
+            __builtin_add_overflow(number, digit, &number))
+            number = ABSENT - 1;
+    }
+    *text = after(*text, at);
+    return at > first ? number : ABSENT;
+}
+
+static uint64_t number_in(cr_view word)
+{
+    uint64_t number = take_number(&word);
+    return word.size == 0 || is(word, "-") ? number : ABSENT;
+}
+
+static const uint8_t *find_mark(cr_view text)
+{
+    const uint8_t *end = text.data + text.size;
+    for (const uint8_t *at = text.data; (at = memchr(at, 'N', (size_t)(end - at))); at++)
+        if (end - at >= MARK_BYTES &&
+            (!memcmp(at, "NCCL INFO", MARK_BYTES) || !memcmp(at, "NCCL CALL", MARK_BYTES)))
+            return at;
+    return NULL;
+}
+
+static const uint8_t *digits_before(const uint8_t *start, const uint8_t *at)
+{
+    while (at > start && is_digit(at[-1]))
+        at--;
+    return at;
+}
+
+/* Whether HOST:PID:TID ends at `end`. A time of day looks the same, but has two digits in each part. */
+static bool read_process(const uint8_t *start, const uint8_t *end, cr_log_record *record)
+{
+    const uint8_t *tid = digits_before(start, end);
+    if (tid == end || tid == start || tid[-1] != ':')
+        return false;
+    const uint8_t *pid = digits_before(start, tid - 1);
+    if (pid == tid - 1 || pid == start || pid[-1] != ':')
+        return false;
+    const uint8_t *host = pid - 1;
+    while (host > start && (isalnum(host[-1]) || host[-1] == '-' || host[-1] == '_' || host[-1] == '.'))
+        host--;
+    if (host == pid - 1 ||
+        (end - tid == 2 && tid - pid == 3 && pid - digits_before(start, pid - 1) == 3 && pid - host == 3))
+        return false;
+    record->host = (cr_view){host, (size_t)(pid - 1 - host)};
+    record->pid = number_in((cr_view){pid, (size_t)(tid - 1 - pid)});
+    return true;
+}
+
+static bool read_prefix(const uint8_t *start, const uint8_t *mark, cr_log_record *record)
+{
+    start = mark - start > PREFIX_BYTES ? mark - PREFIX_BYTES : start;
+    for (const uint8_t *at = mark; at-- > start;)
+        if (is_blank(*at) && read_process(start, at, record)) {
+            cr_view rest = {at, (size_t)(mark - at)}, word = next_word(&rest);
+            word = after(word, starts_with(word, "["));
+            record->device = take_number(&word);
+            return true;
+        }
+    return false;
+}
+
+typedef struct {
+    const char *keyword;
+    size_t offset;
+} field;
+
+static void read_field(const field *fields, size_t count, cr_view keyword, cr_view value,
+                       cr_log_record *record)
+{
+    for (size_t i = 0; i < count; i++)
+        if (keyword.size && keyword.data[0] == (uint8_t)fields[i].keyword[0] &&
+            is(keyword, fields[i].keyword)) {
+            uint64_t number = number_in(value);
+            memcpy((char *)record + fields[i].offset, &number, sizeof number);
+        }
+}
+
+static bool is_keyword(cr_view word)
+{
+    for (size_t at = 0; at < word.size; at++)
+        if ((word.data[at] | 32) < 'a' || (word.data[at] | 32) > 'z')
+            return false;
+    return true;
+}
+
+static bool is_value(cr_view word)
+{
+    size_t at = starts_with(word, "0x") ? 2 : starts_with(word, "-");
+    while (at < word.size && isxdigit(word.data[at]))
+        at++;
+    return at == word.size || is(word, "(nil)");
+}
+
+/* Intact means pairs of a keyword and a value, all the way to "[nranks=N]". */
+static cr_log_record_kind read_op(cr_view body, cr_log_record *record)
+{
+    static const field fields[] = {
+        {"count", offsetof(cr_log_record, count)},  {"datatype", offsetof(cr_log_record, datatype)},
+        {"op", offsetof(cr_log_record, redop)},     {"root", offsetof(cr_log_record, root)},
+        {"comm", offsetof(cr_log_record, pointer)},
+    };
+    cr_view word = next_word(&body);
+    for (; word.size && !starts_with(word, "[nranks="); word = next_word(&body)) {
+        cr_view value = next_word(&body);
+        if (!is_keyword(word) || !is_value(value))
+            return CR_LOG_TORN_OP;
+        read_field(fields, CR_COUNT_OF(fields), word, value, record);
+    }
+    word = after(word, word.size ? strlen("[nranks=") : 0);
+    record->size = take_number(&word);
+    if (!starts_with(word, "]") || record->size == ABSENT || record->size == 0 || record->count == ABSENT ||
+        record->datatype == ABSENT || record->redop == ABSENT || record->root == ABSENT ||
+        record->pointer == ABSENT)
+        return CR_LOG_TORN_OP;
+    if (is(next_word(&body), "stream")) {
+        word = next_word(&body);
+        uint64_t stream = take_number(&word);
+        bool whole = word.size == 0 || !(isalnum(word.data[0]) || word.data[0] == ':');
+        record->stream = starts_with(word, "(nil)") ? 0 : whole ? stream : ABSENT;
+    }
+    return CR_LOG_OP;
+}
+
+/* After "comm PTR rank R nranks N". A value counts only if a word follows it, for it may be cut. */
+static cr_log_record_kind read_membership(cr_view body, cr_log_record *record)
+{
+    static const field fields[] = {
+        {"cudaDev", offsetof(cr_log_record, cuda_device)},
+        {"commId", offsetof(cr_log_record, id)},
+        {"parent", offsetof(cr_log_record, parent)},
+        {"color", offsetof(cr_log_record, color)},
+        {"splitCount", offsetof(cr_log_record, split_count)},
+        {"childCount", offsetof(cr_log_record, split_count)},
+    };
+    for (cr_view word = next_word(&body), value; (value = next_word(&body)).size; word = value) {
+        if (is(word, "Init") && starts_with(value, "START"))
+            return CR_LOG_INIT_START;
+        if ((is(word, "Destroy") || is(word, "Abort")) && starts_with(value, "COMPLETE"))
+            return CR_LOG_END;
+        if (body.size)
+            read_field(fields, CR_COUNT_OF(fields), word, value, record);
+    }
+    return CR_LOG_MEMBER;
+}
+
+static cr_log_record_kind read_info(cr_view body, cr_log_record *record)
+{
+    const uint8_t *at = memmem(body.data, body.size, "comm 0x", strlen("comm 0x"));
+    if (!at)
+        return CR_LOG_OTHER;
+    cr_view rest = after(body, (size_t)(at - body.data) + strlen("comm "));
+    record->pointer = number_in(next_word(&rest));
+    record->member = is(next_word(&rest), "rank") ? number_in(next_word(&rest)) : ABSENT;
+    cr_view name = next_word(&rest);
+    record->size = is(name, "nranks") || is(name, "nRanks") ? number_in(next_word(&rest)) : ABSENT;
+    if (record->pointer == ABSENT || record->size == ABSENT || record->member >= record->size ||
+        rest.size == 0)
+        return CR_LOG_OTHER;
+    return read_membership(rest, record);
+}
+
+static const uint8_t *find(cr_view text, const char *word)
+{
+    return memmem(text.data, text.size, word, strlen(word));
+}
+
+static cr_view from(cr_view text, const uint8_t *start)
+{
+    return after(text, (size_t)(start - text.data));
+}
+
+/* Up to the next record that has a mark. That one's host cannot be told from text glued to it, so both
+ * records see that word. */
+static cr_view take_body(cr_view *line)
+{
+    cr_view body = *line;
+    const uint8_t *mark = find_mark(body);
+    cr_log_record next = {0};
+    bool has_host = mark && read_prefix(body.data, mark, &next);
+    *line = from(body, has_host ? next.host.data : mark ? mark : body.data + body.size);
+    body.size = (size_t)(line->data - body.data) + (has_host ? next.host.size + 1 : 0);
+    return body;
+}
+
+static cr_log_record_kind read_body(cr_view body, bool is_call, cr_log_record *record)
+{
+    cr_view fields = body, first = next_word(&fields), rest = fields;
+    if (!is_call && first.size > 1 && first.data[first.size - 1] == ':' &&
+        starts_with(next_word(&rest), "opCount")) {
+        record->name = (cr_view){first.data, first.size - 1};
+        return read_op(fields, record);
+    }
+    if (find(body, "[nranks="))
+        return CR_LOG_TORN_OP;
+    if (record->host.size == 0)
+        return CR_LOG_OTHER;
+    if (!is_call)
+        return read_info(body, record);
+    if (starts_with(first, "ncclGroupStart("))
+        return CR_LOG_GROUP_START;
+    return starts_with(first, "ncclGroupEnd(") ? CR_LOG_GROUP_END : CR_LOG_OTHER;
+}
+
+static const uint8_t *last_piece(const uint8_t *piece, const uint8_t *end)
+{
+    for (const uint8_t *next; (next = find((cr_view){piece + 1, (size_t)(end - piece - 1)}, "[nranks="));)
+        piece = next;
+    return piece;
+}
+
+bool cr_log_next_record(cr_view *line, cr_log_record *record)
+{
+    if (line->size == 0)
+        return false;
+    memset(record, 0xff, sizeof *record);
+    record->host.size = 0;
+    record->kind = CR_LOG_TORN_OP;
+    const uint8_t *start = line->data, *mark = find_mark(*line);
+    const uint8_t *end_of_op = find((cr_view){start, mark ? (size_t)(mark - start) : line->size}, "[nranks=");
+    if (end_of_op || !mark) {
+        *line = from(*line, mark ? last_piece(end_of_op, mark) + 1 : start + line->size);
+        return end_of_op != NULL;
+    }
+    read_prefix(start, mark, record);
+    *line = from(*line, mark + MARK_BYTES);
+    record->kind = read_body(take_body(line), mark[strlen("NCCL ")] == 'C', record);
+    return true;
+}
