@@ -117,7 +117,7 @@ typedef struct {
     size_t first_outcome; /* where the checks' outcomes go in the pass's array */
     uint64_t delay_ns;    /* planted: holds the unit's lane for this long */
     /* Planted, or NULL: called on the replaying thread with the unit's block in host memory, once all that
-     * comes before has ended. What it changes takes effect in the arena. */
+     * comes before has ended. What it changes takes effect in the arena. In a graph, the thread is CUDA's. */
     void (*tamper)(void *context, cr_stage stage, uint8_t *block);
     void *tamper_context;
 } cr_work;
@@ -135,7 +135,8 @@ typedef struct {
 typedef struct {
     const char *topic; /* static: "NCCL" */
     bool found;
-    char text[512]; /* its version and place; or why it is missing, and how to get it */
+    char text[512];     /* its version and place; or why it is missing, and how to get it */
+    uint32_t gpu_count; /* in the row about GPUs */
 } cr_sighting;
 
 enum {

@@ -45,7 +45,7 @@ static size_t mpi_survey(cr_sighting sightings[CR_MAX_SIGHTINGS])
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING] = "of unknown version";
     int length;
-    sightings[0] = (cr_sighting){"MPI", MPI_Get_library_version(version, &length) == MPI_SUCCESS, ""};
+    sightings[0] = (cr_sighting){"MPI", .found = MPI_Get_library_version(version, &length) == MPI_SUCCESS};
     snprintf(sightings[0].text, sizeof sightings[0].text, "%.*s", (int)strcspn(version, ",\n"), version);
     return 1;
 }

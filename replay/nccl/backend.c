@@ -1,0 +1,231 @@
+/* The nccl back end: buffers on a GPU, and NCCL's collectives. This file sets it up and picks how a pass
+ * runs. */
+#include "replay/engine/backend.h"
+
+#include "replay/nccl/cuda_check.h"
+#include "replay/nccl/graph.h"
+#include "replay/nccl/survey.h"
+#include "replay/nccl/tuning.h"
+#include "schema/clock.h"
+#include "schema/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    CLEAR_STEP_BYTES = 1 << 30
+};
+
+struct cr_backend {
+    cr_backend_config config;
+    cr_gpu gpu;
+    cr_nccl nccl;
+    const cr_launchers *launchers; /* NULL without kernels */
+    const cr_plan *plan;
+    cr_nccl_job job;
+    cr_streams streams;
+    cr_graph graph;
+    cr_pass *pass;
+    uint64_t pass_start_ns;
+};
+
+static cr_status choose_kernels(cr_backend *self, cr_error *error)
+{
+    cr_error cause;
+    if (self->config.kernels == CR_KERNELS_OFF || cr_nccl_load_kernels(&self->launchers, &cause) == CR_OK)
+        return CR_OK;
+    if (self->config.kernels == CR_KERNELS_ON)
+        return cr_fail(error, CR_ENVIRONMENT,
+                       "--kernels on: %s; build with an nvcc that knows this GPU, or use --kernels off",
+                       cause.message);
+    return cr_notes_add(self->config.notes, error,
+                        "the GPU kernels cannot be used (%s), so the host fills and checks the buffers",
+                        cause.message);
+}
+
+static cr_status nccl_open(const cr_backend_config *config, cr_backend **backend, cr_backend_info *info,
+                           cr_error *error)
+{
+    if (config->graph && !config->device_timer)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "--graph cannot go with --timer host: the host does not see the ops of a graph");
+    cr_backend *self = *backend = cr_calloc(1, sizeof *self);
+    if (!self)
+        return cr_out_of_memory(error);
+    const cr_gpu *gpu = &self->gpu;
+    self->config = *config;
+    CR_TRY(cr_gpu_open(config, &self->gpu, error));
+    CR_TRY(cr_nccl_tune_network(config, gpu, error));
+    CR_TRY(cr_nccl_load(&self->nccl, error));
+    CR_TRY(choose_kernels(self, error));
+    *info = (cr_backend_info){.kernels = self->launchers != NULL, .free_bytes = gpu->free_bytes};
+    snprintf(info->description, sizeof info->description, "%s, NCCL %.16s, CUDA %.16s, driver for CUDA %.16s",
+             gpu->name, cr_nccl_version_text(self->nccl.version).text,
+             cr_cuda_version_text(gpu->runtime_version).text, cr_cuda_version_text(gpu->driver_version).text);
+    return CR_OK;
+}
+
+static uint64_t barrier_bytes(const cr_plan *plan)
+{
+    return ((uint64_t)plan->comm_count + 1) * CR_NCCL_BARRIER_BYTES;
+}
+
+/* The barriers' words follow the arena, so that even an empty buffer's address is the device's. */
+static cr_status allocate_arena(cr_backend *self, cr_error *error)
+{
+    uint64_t bytes = self->plan->arena_bytes + barrier_bytes(self->plan);
+    cudaError_t code = cudaMalloc((void **)&self->job.arena, bytes);
+    if (code == cudaErrorMemoryAllocation)
+        return cr_fail(error, CR_ENVIRONMENT,
+                       "cannot allocate %s of GPU memory; --max-bytes caps each op's size",
+                       cr_text_bytes(bytes).text);
+    CR_TRY(cr_cuda_check(code, "cudaMalloc", error));
+    self->job.barriers = self->job.arena + self->plan->arena_bytes;
+    return CR_OK;
+}
+
+static cr_status zero(cr_backend *self, uint8_t *data, uint64_t bytes, cr_error *error)
+{
+    cudaStream_t stream = self->streams.streams[0];
+    for (uint64_t done = 0; done < bytes; done += CLEAR_STEP_BYTES) {
+        CR_CUDA(cudaMemsetAsync(data + done, 0, CR_MIN(bytes - done, CLEAR_STEP_BYTES), stream));
+        CR_CUDA(cudaStreamSynchronize(stream));
+        cr_progress_tick(self->config.progress);
+    }
+    return CR_OK;
+}
+
+static cr_status nccl_allocate(cr_backend *self, const cr_plan *plan, const cr_tile *tiles,
+                               uint32_t tile_count, size_t check_count, cr_error *error)
+{
+    cr_streams *streams = &self->streams;
+    bool one_stream;
+    self->plan = plan;
+    CR_TRY(cr_nccl_require_types(&self->nccl, self->gpu.capability, plan, error));
+    CR_TRY(cr_nccl_tune_order(&self->config, &self->gpu, &self->nccl, plan, &one_stream, error));
+    CR_TRY(allocate_arena(self, error));
+    CR_TRY(cr_streams_open(streams, plan, &self->job, &self->config, one_stream, error));
+    CR_TRY(zero(self, self->job.barriers, barrier_bytes(plan), error));
+    if (self->config.graph)
+        CR_TRY(cr_graph_open(&self->graph, streams, &self->config, error));
+    if (streams->gap_stream && !self->launchers)
+        CR_TRY(cr_notes_add(
+            self->config.notes, error,
+            "without kernels, each compute gap is a host function on a stream, which runs longer "
+            "than the gap by CUDA's delay in calling it"));
+    cr_worker_config work = {
+        plan, self->job.arena, tiles, tile_count, check_count, self->config.progress, streams->streams[0]};
+    return self->launchers ? cr_kernel_worker_open(&work, self->launchers, &streams->worker, error)
+                           : cr_host_worker_open(&work, &streams->worker, error);
+}
+
+static cr_status nccl_connect(cr_backend *self, cr_error *error)
+{
+    if (!self->config.share_gpus)
+        CR_TRY(cr_gpu_require_own(&self->config, &self->gpu, error));
+    return cr_nccl_comms_open(&self->job.comms, &self->nccl, self->plan, &self->config, error);
+}
+
+static cr_status nccl_clear(cr_backend *self, cr_error *error)
+{
+    return zero(self, self->job.arena, self->plan->arena_bytes, error);
+}
+
+static bool events_time_units(const cr_backend *self)
+{
+    return self->config.device_timer && (self->pass->unit_ns || self->pass->start_ns);
+}
+
+static cr_status nccl_begin_pass(cr_backend *self, cr_pass *pass, cr_error *error)
+{
+    cr_streams *streams = &self->streams;
+    self->pass = pass;
+    if (pass->outcomes)
+        CR_TRY(streams->worker->begin_pass(streams->worker, pass, error));
+    if (self->config.graph)
+        return CR_OK;
+    cr_markers_reset(&streams->markers, pass, events_time_units(self), false);
+    CR_TRY(cr_markers_start_pass(&streams->markers, error));
+    CR_TRY(cr_streams_fork(streams, error));
+    self->pass_start_ns = cr_now_ns();
+    return CR_OK;
+}
+
+static cr_status run_by_host_clock(cr_backend *self, uint32_t unit, const cr_work *work, cr_error *error)
+{
+    uint64_t start_ns, stop_ns;
+    CR_TRY(cr_streams_run(&self->streams, unit, work, &start_ns, &stop_ns, error));
+    if (self->pass->unit_ns)
+        self->pass->unit_ns[unit] = stop_ns - start_ns;
+    if (self->pass->start_ns)
+        self->pass->start_ns[unit] = start_ns - self->pass_start_ns;
+    return CR_OK;
+}
+
+static cr_status nccl_issue(cr_backend *self, uint32_t unit, const cr_work *work, cr_error *error)
+{
+    if (work && work->tamper)
+        CR_TRY(cr_tamperer_prepare(&self->streams.tamperer, unit, work, error));
+    if (!self->config.graph)
+        return self->config.device_timer ? cr_streams_issue(&self->streams, unit, work, error)
+                                         : run_by_host_clock(self, unit, work, error);
+    cr_graph_note(&self->graph, unit, work);
+    return CR_OK;
+}
+
+static cr_status nccl_wait(cr_backend *self, uint32_t unit, cr_error *error)
+{
+    cr_streams *streams = &self->streams;
+    if (self->config.graph)
+        return cr_fail(error, CR_BAD_INPUT, "the host cannot wait for an op of a graph");
+    if (!self->config.device_timer) /* its issue has waited */
+        return CR_OK;
+    cudaStream_t stream = streams->streams[cr_stream_of(&self->plan->units[unit], streams->stream_count)];
+    CR_TRY(cr_markers_drain(&streams->markers, stream, 0, error));
+    cr_markers_note_ended(&streams->markers, unit);
+    return CR_OK;
+}
+
+static cr_status finish_streams(cr_backend *self, cr_error *error)
+{
+    uint64_t host_ns = cr_now_ns() - self->pass_start_ns;
+    CR_TRY(cr_streams_join(&self->streams, error));
+    CR_TRY(cr_markers_finish_pass(&self->streams.markers, error));
+    if (!self->config.device_timer)
+        self->pass->step_ns = host_ns;
+    return CR_OK;
+}
+
+static cr_status nccl_end_pass(cr_backend *self, cr_error *error)
+{
+    cr_worker *worker = self->streams.worker;
+    CR_TRY(self->config.graph ? cr_graph_run(&self->graph, self->pass, events_time_units(self), error)
+                              : finish_streams(self, error));
+    return self->pass->outcomes ? worker->end_pass(worker, error) : CR_OK;
+}
+
+static cr_status nccl_close(cr_backend *self, cr_error *error)
+{
+    CR_TRY(cr_graph_close(&self->graph, error));
+    CR_TRY(cr_nccl_comms_close(&self->job.comms, self->config.progress, error));
+    CR_TRY(self->streams.worker->close(self->streams.worker, error));
+    CR_TRY(cr_streams_close(&self->streams, error));
+    CR_CUDA(cudaFree(self->job.arena));
+    free(self);
+    return CR_OK;
+}
+
+__attribute__((visibility("default"))) const cr_backend_ops cr_backend_nccl = {
+    .name = "nccl",
+    .substitute = cr_nccl_substitute,
+    .survey = cr_nccl_survey,
+    .open = nccl_open,
+    .allocate = nccl_allocate,
+    .connect = nccl_connect,
+    .clear = nccl_clear,
+    .begin_pass = nccl_begin_pass,
+    .issue = nccl_issue,
+    .wait = nccl_wait,
+    .end_pass = nccl_end_pass,
+    .close = nccl_close,
+};

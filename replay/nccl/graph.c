@@ -1,0 +1,70 @@
+#include "replay/nccl/graph.h"
+
+#include "replay/nccl/cuda_check.h"
+#include "replay/nccl/mpi_check.h"
+#include "schema/memory.h"
+
+#include <stdlib.h>
+
+cr_status cr_graph_open(cr_graph *self, cr_streams *streams, const cr_backend_config *config, cr_error *error)
+{
+    *self =
+        (cr_graph){streams, config, .work = cr_calloc(streams->plan->unit_count, sizeof(const cr_work *))};
+    return self->work ? CR_OK : cr_out_of_memory(error);
+}
+
+static cr_status drop_bare(cr_graph *self, cr_error *error)
+{
+    if (self->bare)
+        CR_CUDA(cudaGraphExecDestroy(self->bare));
+    self->bare = NULL;
+    return CR_OK;
+}
+
+cr_status cr_graph_close(cr_graph *self, cr_error *error)
+{
+    free((void *)self->work);
+    return drop_bare(self, error);
+}
+
+static cr_status capture(const cr_graph *self, cudaGraphExec_t *instance, cr_error *error)
+{
+    cr_streams *streams = self->streams;
+    cudaStream_t origin = streams->streams[0];
+    cudaGraph_t graph;
+    /* NCCL's own threads allocate while it connects, which a global capture would forbid. */
+    CR_CUDA(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal));
+    CR_TRY(cr_streams_fork(streams, error));
+    for (uint32_t unit = 0; unit < streams->plan->unit_count; unit++) {
+        CR_TRY(cr_streams_issue(streams, unit, self->work[unit], error));
+        cr_progress_tick(self->config->progress);
+    }
+    CR_TRY(cr_streams_join(streams, error));
+    CR_CUDA(cudaStreamEndCapture(origin, &graph));
+    CR_CUDA(cudaGraphInstantiateWithFlags(instance, graph, 0));
+    CR_CUDA(cudaGraphDestroy(graph));
+    CR_CUDA(cudaGraphUpload(*instance, origin));
+    CR_CUDA(cudaStreamSynchronize(origin));
+    return CR_OK;
+}
+
+cr_status cr_graph_run(cr_graph *self, cr_pass *pass, bool timed, cr_error *error)
+{
+    cr_markers *markers = &self->streams->markers;
+    if (timed != self->bare_is_timed)
+        CR_TRY(drop_bare(self, error));
+    self->bare_is_timed = timed;
+    cudaGraphExec_t once = NULL, *instance = self->has_work ? &once : &self->bare;
+    self->has_work = false;
+    cr_markers_reset(markers, pass, timed, *instance != NULL);
+    if (!*instance)
+        CR_TRY(capture(self, instance, error));
+    /* So that no rank's time includes another's capture. */
+    CR_MPI(MPI_Barrier(self->config->world));
+    CR_TRY(cr_markers_start_pass(markers, error));
+    CR_CUDA(cudaGraphLaunch(*instance, self->streams->streams[0]));
+    CR_TRY(cr_markers_finish_pass(markers, error));
+    if (once)
+        CR_CUDA(cudaGraphExecDestroy(once));
+    return CR_OK;
+}

@@ -1,0 +1,66 @@
+/* Loads NCCL and our kernels at run time, so that one build serves any NCCL, and runs without kernels. */
+#ifndef CR_REPLAY_NCCL_LIBRARY_H
+#define CR_REPLAY_NCCL_LIBRARY_H
+
+#include "replay/nccl/kernels/launchers.h"
+#include "schema/text.h"
+
+#include <nccl.h>
+
+/* The first releases with each feature. */
+enum {
+    CR_NCCL_OLDEST = 21800,
+    CR_NCCL_WITH_FLOAT8 = 22400,
+    CR_NCCL_WITH_LAUNCH_ORDER = 22600,
+    CR_NCCL_WITH_ALL_TO_ALL = 22800, /* and gather and scatter */
+};
+
+typedef ncclResult_t cr_nccl_rooted_move(const void *in, void *out, size_t count, ncclDataType_t type,
+                                         int root, ncclComm_t comm, cudaStream_t stream);
+
+typedef struct {
+    int version;
+    __typeof__(ncclGetVersion) *GetVersion;
+    __typeof__(ncclGetErrorString) *GetErrorString;
+    __typeof__(ncclGetLastError) *GetLastError;
+    __typeof__(ncclGetUniqueId) *GetUniqueId;
+    __typeof__(ncclCommInitRank) *CommInitRank;
+    __typeof__(ncclCommGetAsyncError) *CommGetAsyncError;
+    __typeof__(ncclCommDestroy) *CommDestroy;
+    ncclResult_t (*GroupStart)(void);
+    ncclResult_t (*GroupEnd)(void);
+    __typeof__(ncclAllReduce) *AllReduce;
+    __typeof__(ncclAllGather) *AllGather;
+    __typeof__(ncclReduceScatter) *ReduceScatter;
+    __typeof__(ncclBroadcast) *Broadcast;
+    __typeof__(ncclReduce) *Reduce;
+    __typeof__(ncclSend) *Send;
+    __typeof__(ncclRecv) *Recv;
+    /* NULL before CR_NCCL_WITH_ALL_TO_ALL. Older headers do not declare them. */
+    __typeof__(ncclAllGather) *AlltoAll;
+    cr_nccl_rooted_move *Gather, *Scatter;
+} cr_nccl;
+
+/* The libraries stay loaded: they leave threads and exit handlers behind. */
+cr_status cr_nccl_load(cr_nccl *nccl, cr_error *error);
+
+cr_status cr_nccl_find_kernels(const cr_launchers **launchers, cr_error *error);
+
+/* Also loads them onto the current device. On failure `launchers` is left as it was. */
+cr_status cr_nccl_load_kernels(const cr_launchers **launchers, cr_error *error);
+
+cr_text cr_nccl_version_text(int version); /* "2.28.9" */
+
+/* Sets "WHAT: NCCL's words for `result`, and its last warning". */
+void cr_nccl_explain(const cr_nccl *nccl, ncclResult_t result, const char *what, cr_error *error);
+
+static inline cr_status cr_nccl_check(const cr_nccl *nccl, ncclResult_t result, const char *what,
+                                      cr_error *error)
+{
+    if (result == ncclSuccess)
+        return CR_OK;
+    cr_nccl_explain(nccl, result, what, error);
+    return CR_ENVIRONMENT;
+}
+
+#endif

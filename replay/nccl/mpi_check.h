@@ -1,0 +1,25 @@
+/* Turns the return codes of the few MPI calls that set NCCL up into errors. */
+#ifndef CR_REPLAY_NCCL_MPI_CHECK_H
+#define CR_REPLAY_NCCL_MPI_CHECK_H
+
+#include "schema/error.h"
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <string.h>
+
+static inline cr_status cr_nccl_mpi_check(int code, const char *what, cr_error *error)
+{
+    if (code == MPI_SUCCESS)
+        return CR_OK;
+    char words[MPI_MAX_ERROR_STRING];
+    int length;
+    bool known = MPI_Error_string(code, words, &length) == MPI_SUCCESS;
+    return cr_fail(error, CR_ENVIRONMENT, "%.*s: %s", (int)strcspn(what, "("), what,
+                   known ? words : "unknown error");
+}
+
+/* CR_TRY for an MPI call. It needs `error` in scope. */
+#define CR_MPI(call) CR_TRY(cr_nccl_mpi_check((call), #call, error))
+
+#endif

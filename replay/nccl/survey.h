@@ -1,0 +1,10 @@
+/* What this host has of all that the back end needs. */
+#ifndef CR_REPLAY_NCCL_SURVEY_H
+#define CR_REPLAY_NCCL_SURVEY_H
+
+#include "replay/engine/backend.h"
+
+/* As `survey` in backend.h. It makes no context on any GPU. */
+size_t cr_nccl_survey(cr_sighting sightings[CR_MAX_SIGHTINGS]);
+
+#endif
