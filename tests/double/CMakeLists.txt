@@ -1,0 +1,40 @@
+# Strict stand-ins for the CUDA runtime, NCCL and our kernels. With lib/ first in LD_LIBRARY_PATH, the
+# production nccl back end runs on them. They are never installed.
+if(NOT TARGET cr_cuda_headers)
+  return()
+endif()
+
+function(double_library target file)
+  add_library(${target} SHARED ${ARGN})
+  target_link_libraries(${target} PUBLIC cr_cuda_headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+  collreplay_expose(${target} PRIVATE tests/double)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${file} SUFFIX ""
+                                             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+  if(NOT target STREQUAL double_cuda)
+    target_link_libraries(${target} PUBLIC double_cuda)
+  endif()
+endfunction()
+
+# The real runtime versions its symbols by its own name, and the loader holds a stand-in to that.
+file(GLOB sources CONFIGURE_DEPENDS cuda/*.c)
+double_library(double_cuda libcudart.so.${COLLREPLAY_CUDA_MAJOR} ${sources})
+target_link_options(double_cuda PRIVATE LINKER:--default-symver)
+
+file(GLOB sources CONFIGURE_DEPENDS nccl/*.c)
+double_library(double_nccl libnccl.so.2 ${sources})
+double_library(double_kernels libcollreplay-kernels.so kernels.c)
+
+function(double_network file name init_result)
+  double_library(double_net_${file} libnccl-net-${file}.so plugins/network.c)
+  target_compile_definitions(double_net_${file} PRIVATE NETWORK_NAME="${name}" INIT_RESULT=${init_result})
+endfunction()
+double_network(fake Fake 0)
+double_network(broken Broken 2)
+double_network(impostor IB 2)
+
+if(COLLREPLAY_NVTX_INCLUDE_DIR)
+  double_library(double_nvtx libnvtx-log.so plugins/nvtx.c)
+endif()
+
+add_executable(misuse misuse.c)
+target_link_libraries(misuse PRIVATE double_nccl MPI::MPI_C)

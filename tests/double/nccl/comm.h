@@ -1,0 +1,157 @@
+/* What the files of the stand-in NCCL share. It serves one calling thread, and shares no code with a back
+ * end. */
+#ifndef CR_TESTS_DOUBLE_COMM_H
+#define CR_TESTS_DOUBLE_COMM_H
+
+#include "tests/double/cuda/double.h"
+
+#include <nccl.h>
+#include <stdatomic.h>
+
+#pragma GCC visibility push(hidden)
+
+#define NCCL_ENTER()                                                                                         \
+    do {                                                                                                     \
+        int planted = dbl_enter(__func__, ncclSystemError);                                                  \
+        if (planted)                                                                                         \
+            return refuse((ncclResult_t)planted, "a planted failure");                                       \
+    } while (0)
+
+/* Keeps the text for ncclGetLastError, and returns `result`. */
+ncclResult_t refuse(ncclResult_t result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+typedef enum {
+    ALL_REDUCE,
+    ALL_GATHER,
+    REDUCE_SCATTER,
+    BROADCAST,
+    REDUCE,
+    SEND,
+    RECV,
+} function;
+
+/* The arguments that all ranks of an op must agree on, and where this one's buffers lie in its heap. */
+typedef struct {
+    char name[24];
+    uint64_t count;
+    int type, redop, root;
+    uint64_t in_offset, out_offset;
+} offer;
+
+typedef struct {
+    const char *name;
+    function function;
+    const void *in;
+    void *out;
+    size_t count, in_bytes, out_bytes;
+    int type, redop, root; /* `root` is also a transfer's peer */
+    ncclComm_t comm;
+    cudaStream_t stream;
+} operation;
+
+/* A rank meets its peers twice: on the host, to connect at first use, and on the device. */
+typedef enum {
+    ON_HOST,
+    ON_DEVICE,
+    SIDES,
+} side;
+
+enum {
+    CHANNEL_SLOTS = 8
+};
+
+/* From one member to another. */
+typedef struct {
+    uint64_t sends[SIDES], recvs[SIDES]; /* begun; under the room's lock */
+    _Atomic uint64_t posted, taken;
+    offer slots[CHANNEL_SLOTS];
+} channel;
+
+typedef struct {
+    int pid, heap_fd, device, size;
+    char host[128];
+    uint64_t collectives[SIDES]; /* begun; under the room's lock */
+    _Atomic uint32_t bell;
+    offer offer;
+} member;
+
+/* In memory that all members map. The channels follow the members. */
+typedef struct {
+    _Atomic uint32_t lock, arrivals;
+    member members[];
+} room;
+
+struct ncclComm {
+    struct ncclComm *next;
+    int index, size, self;
+    bool destroyed;
+    room *room;
+    size_t room_bytes;
+    int *heaps; /* by member */
+    uint32_t meetings;
+    dbl_mark last; /* its latest launch */
+    uint64_t polls_left;
+    _Atomic int async_error;
+};
+
+/* comm.c */
+
+ncclComm_t all_comms(void);
+void check_comm(const char *who, ncclComm_t comm);
+
+/* network.c */
+
+ncclResult_t choose_network(void);
+
+/* group.c */
+
+ncclResult_t add_op(const operation *fresh);
+void open_group(void);
+ncclResult_t close_group(void);
+bool in_group(void);
+void launch_deferred(void);
+
+/* launch.c */
+
+ncclResult_t launch(const operation *ops, size_t count);
+
+/* meeting.c */
+
+channel *channel_of(ncclComm_t comm, int from, int to);
+
+/* Returns when every member has come as often. */
+void meet(ncclComm_t comm);
+
+/* Tells the peers of ops that begin together. On the host, only a first use counts. */
+void announce(const operation *ops, size_t count, side where);
+void await_connections(ncclComm_t comm);
+
+/* A bell's value is read before looking for work. `doze` then sleeps unless it has been rung since, and
+ * reports a deadlock if nothing comes. */
+uint32_t read_bell(ncclComm_t comm);
+void ring_bell(ncclComm_t comm, int peer);
+void doze(ncclComm_t comm, uint32_t bell, side where, bool briefly);
+
+/* moves.c */
+
+void run_collective(const operation *call);
+void run_transfers(const operation *ops, size_t count);
+
+/* arithmetic.c */
+
+enum {
+    TYPE_FLOAT8_E4M3 = 10,
+    TYPE_FLOAT8_E5M2 = 11,
+    TYPE_COUNT,
+};
+
+size_t type_bytes(int type);
+
+/* A reduction over `size` members: `prepare` each input, `combine` them, and `complete` the total. */
+void prepare(int type, int redop, int size, void *input, size_t count);
+void combine(int type, int redop, void *total, const void *input, size_t count);
+void complete(int type, int redop, int size, void *total, size_t count);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,108 @@
+/* Groups. Calls reach their streams only at the outermost end, or later still on a non-blocking communicator.
+ */
+#include "tests/double/nccl/comm.h"
+
+/* nccl.h declares these without prototypes. */
+ncclResult_t ncclGroupStart(void); // NOLINT(readability-redundant-declaration)
+ncclResult_t ncclGroupEnd(void);   // NOLINT(readability-redundant-declaration)
+
+static operation *ops;
+static size_t op_count, op_capacity;
+static unsigned depth;
+static bool deferred;
+
+bool in_group(void)
+{
+    return depth > 0;
+}
+
+void open_group(void)
+{
+    if (deferred)
+        dbl_violation("an NCCL call is made while another is still in progress");
+    if (depth++ == 0)
+        dbl_ban_events("records an event inside a group, whose calls have not reached the stream");
+}
+
+static bool self_transfers_pair_up(void)
+{
+    for (size_t i = 0; i < op_count; i++) {
+        ncclComm_t comm = ops[i].comm;
+        long balance = 0;
+        if (ops[i].function < SEND || ops[i].root != comm->self)
+            continue;
+        for (const operation *other = ops; other < ops + op_count; other++)
+            if (other->comm == comm && other->root == comm->self)
+                balance += (other->function == SEND) - (other->function == RECV);
+        if (balance != 0)
+            return false;
+    }
+    return true;
+}
+
+static ncclResult_t flush(void)
+{
+    for (size_t i = 0; i < op_count; i++)
+        dbl_ban_stream(ops[i].stream, NULL);
+    ncclResult_t result =
+        self_transfers_pair_up()
+            ? launch(ops, op_count)
+            : refuse(ncclInvalidUsage, "a send to oneself needs its receive in the same group");
+    op_count = 0;
+    return result;
+}
+
+ncclResult_t close_group(void)
+{
+    if (--depth > 0)
+        return ncclSuccess;
+    dbl_ban_events(NULL);
+    if (op_count == 0)
+        return ncclSuccess;
+    uint64_t polls = dbl_get_settings()->in_progress_polls;
+    if (polls == 0)
+        return flush();
+    for (size_t i = 0; i < op_count; i++) {
+        ops[i].comm->polls_left = polls;
+        dbl_ban_stream(ops[i].stream, "overtakes an NCCL call that is still in progress");
+    }
+    deferred = true;
+    return ncclInProgress;
+}
+
+void launch_deferred(void)
+{
+    for (size_t i = 0; i < op_count; i++)
+        if (ops[i].comm->polls_left > 0)
+            return;
+    if (!deferred)
+        return;
+    deferred = false;
+    ncclComm_t first = ops[0].comm;
+    first->async_error = (int)flush();
+}
+
+ncclResult_t add_op(const operation *fresh)
+{
+    open_group();
+    if (op_count == op_capacity) {
+        op_capacity = 2 * op_capacity + 16;
+        ops = dbl_resize(ops, op_capacity * sizeof *ops);
+    }
+    ops[op_count++] = *fresh;
+    dbl_ban_stream(fresh->stream, "overtakes NCCL calls that wait inside a group");
+    return close_group();
+}
+
+ncclResult_t ncclGroupStart(void)
+{
+    NCCL_ENTER();
+    open_group();
+    return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd(void)
+{
+    NCCL_ENTER();
+    return depth > 0 ? close_group() : refuse(ncclInvalidUsage, "no group is open");
+}
