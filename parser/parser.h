@@ -26,7 +26,11 @@ void cr_trace_free(cr_trace *trace);
 /* Points into `trace`. */
 cr_link_input cr_trace_link_input(const cr_trace *trace);
 
-/* Reads, checks and links. A finding, or a trace with no ops, is CR_BAD_INPUT. The schedule is sealed and
+/* Makes `trace` one that holds a whole schedule: linked, and fitted as `options->fit` asks. CR_FOUND leaves
+ * it as it was, with the first finding in `error`. */
+cr_status cr_fit_trace(const cr_trace_options *options, cr_trace *trace, cr_error *error);
+
+/* Reads, checks, links and fits. A finding, or a trace with no ops, is CR_BAD_INPUT. The schedule is sealed and
  * holds all the notes; the caller frees it. */
 cr_status cr_load_schedule(const cr_trace_options *options, cr_schedule **schedule, cr_error *error);
 

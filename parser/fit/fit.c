@@ -27,7 +27,7 @@ static cr_status run_steps(const cr_fit_options *options, bool *present, cr_sche
 
 bool cr_fit_is_asked(const cr_fit_options *options)
 {
-    return options->ranks || options->max_bytes || selects(&options->only);
+    return options->ranks || options->fill || options->max_bytes || selects(&options->only);
 }
 
 cr_status cr_fit(const cr_fit_options *options, const bool *present, cr_schedule **schedule, cr_error *error)

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     cr_selection only;
     uint32_t ranks;
+    bool fill; /* fill in missing ranks at the trace's own world size too; `ranks` implies it */
     uint64_t max_bytes;
 } cr_fit_options;
 
@@ -30,7 +31,7 @@ bool cr_fit_is_asked(const cr_fit_options *options);
 
 /* Replaces `*schedule` with a sealed one, whose notes say what changed; the caller frees it whatever the
  * status. `present` is NULL for a sealed schedule. Otherwise it says which ranks have a program, their ops'
- * numbers ascend from batch to batch, and `options->ranks` is set. */
+ * numbers ascend from batch to batch, and `options` ask to fill in. */
 cr_status cr_fit(const cr_fit_options *options, const bool *present, cr_schedule **schedule, cr_error *error);
 
 #endif

@@ -13,7 +13,7 @@
 typedef cr_status cr_command(int argc, char **argv, cr_error *error);
 
 cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth,
-    cr_command_report, cr_command_compare, cr_command_ab;
+    cr_command_report, cr_command_compare, cr_command_ab, cr_command_param, cr_command_doctor;
 
 /* What `run` has mpirun start. Not for users. */
 cr_command cr_command_rank;

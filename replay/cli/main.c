@@ -1,25 +1,16 @@
 /* Picks the command, and turns its status into the exit code. */
 #include "replay/cli/command.h"
+#include "replay/cli/versions.h"
 
 #include <signal.h>
 #include <string.h>
-
-#if __has_include("replay/engine/inject.c") &&                                                               \
-                  __has_include(                                                                             \
-                      "replay/report/collector.c") &&                                                        \
-                      __has_include("parser/parser.c") && __has_include("parser/link/link.c") &&             \
-                                                                        __has_include("verify/verifier.c")
-#define RUN_LINKS 1
-#endif
 
 static const struct {
     const char *name;
     cr_command *run;
     const char *summary;
 } commands[] = {
-#if RUN_LINKS
     {"run", cr_command_run, "Replay a trace, verify every result and time each op"},
-#endif
 #if __has_include("replay/cli/commands/inspect.c")
     {"inspect", cr_command_inspect, "Show what a trace holds, and the memory that a replay needs"},
 #endif
@@ -34,9 +25,9 @@ static const struct {
 #endif
     {"report", cr_command_report, "Render saved results as text, JSON, CSV, Markdown, HTML or a timeline"},
     {"compare", cr_command_compare, "Gate one results file against another"},
-#if RUN_LINKS
     {"ab", cr_command_ab, "Run two set-ups in turn, and gate one against the other"},
-#endif
+    {"param", cr_command_param, "Run with the flags and output files of PARAM's replayers"},
+    {"doctor", cr_command_doctor, "Test this installation"},
     {NULL, NULL, NULL},
 };
 
@@ -62,13 +53,11 @@ static cr_status dispatch(int argc, char **argv, cr_error *error)
         return CR_OK;
     }
     if (strcmp(argv[1], "--version") == 0) {
-        puts("collreplay " CR_VERSION);
+        cr_print_versions();
         return CR_OK;
     }
-#if RUN_LINKS
     if (strcmp(argv[1], "rank") == 0)
         return cr_command_rank(argc - 1, argv + 1, error);
-#endif
     for (size_t i = 0; commands[i].name; i++)
         if (strcmp(argv[1], commands[i].name) == 0) {
             snprintf(title, sizeof title, "collreplay %s", commands[i].name);

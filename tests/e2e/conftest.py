@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from harness import DOUBLE, MPI, double_backend
+from tracegen import Trace
 
 
 @pytest.fixture
@@ -31,3 +32,13 @@ def pytest_sessionfinish(session):
     stats = session.config.pluginmanager.get_plugin("terminalreporter").stats
     if session.exitstatus == 0 and stats.get("skipped") and not stats.get("passed"):
         session.exitstatus = 77
+
+
+@pytest.fixture
+def small(tmp_path):
+    """A four-rank trace of three ops."""
+    trace = Trace(4)
+    trace.all_reduce(1000)
+    trace.all_gather(10, group=trace.group([1, 2]))
+    trace.broadcast(100, 3)
+    return trace.write(tmp_path / "small")

@@ -28,10 +28,15 @@ class Outcome:
         return self
 
 
+def environment(more: dict[str, str] | None = None) -> dict[str, str]:
+    # Tests run side by side, so a rank that waits must leave its core to the others.
+    return {"OMPI_MCA_mpi_yield_when_idle": "1", **os.environ, **(more or {})}
+
+
 def execute(*command: object, env: dict[str, str] | None = None, limit_s: float = 300) -> Outcome:
     done = subprocess.run(
         [str(word) for word in command],
-        env={**os.environ, **(env or {})},
+        env=environment(env),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=limit_s,
@@ -62,3 +67,10 @@ def double_backend() -> Backend:
 
 
 MPI = Backend("mpi", ("--backend", "mpi"), {})
+
+# A user's own launcher, kept to this host's shared memory and loopback interface.
+MPIRUN = (
+    *(os.environ.get("COLLREPLAY_MPIRUN", "mpirun"), "--allow-run-as-root", "--oversubscribe"),
+    *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"),
+    *("--mca", "plm_rsh_agent", "false"),
+)

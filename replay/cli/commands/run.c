@@ -1,110 +1,13 @@
 /* collreplay run: replay, verify and time. */
 #include "replay/cli/command.h"
-#include "replay/cli/launch/guest.h"
-#include "replay/cli/render_options.h"
-#include "replay/cli/trace_options.h"
+#include "replay/cli/request.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    cr_trace_options trace;
-    cr_run_options run;
-    cr_render_options render;
-    const char *output;
-    bool json;
-    cr_notes printed; /* the notes that the user has seen */
-} request;
-
-static error_t parse(int key, char *text, struct argp_state *state)
-{
-    request *asked = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        state->child_inputs[0] = &asked->trace;
-        state->child_inputs[1] = &asked->run;
-        state->child_inputs[2] = &asked->json;
-        state->child_inputs[3] = &asked->render;
-        return 0;
-    case 'o':
-        asked->output = text;
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
-    }
-}
-
-static const struct argp_option options[] = {
-    {"output", 'o', "FILE", 0, "Save the results, for report and compare", 0},
-    {0},
-};
-static const struct argp_child children[] = {{.argp = &cr_trace_argp},
-                                             {.argp = &cr_run_argp},
-                                             {.argp = &cr_json_argp},
-                                             {.argp = &cr_render_argp},
-                                             {0}};
-static const struct argp parser = {
-    options, parse, .doc = "Replays a trace, verifies every result and times each op.", .children = children};
-
-static cr_status present(void *context, const cr_results *results, cr_status status, cr_error *error)
-{
-    request *asked = context;
-    cr_error later;
-    cr_print_new_notes(&asked->printed, &results->notes);
-    if (status == CR_BAD_INPUT)
-        return status;
-    /* Saved first, since a closed pipe on standard output ends the process. */
-    if (asked->output)
-        status = cr_after(status, error, cr_results_save(results, asked->output, &later), &later);
-    bool has_news = results->verdict.status != CR_VERDICT_INCOMPLETE || results->ending == CR_END_TIMEOUT;
-    asked->render.color = cr_wants_color(stdout);
-    if (asked->json || has_news)
-        status = cr_after(
-            status, error,
-            (asked->json ? cr_render_json : cr_render_text)(results, &asked->render, stdout, &later), &later);
-    return status;
-}
-
-static cr_status launch_all(request *asked, const cr_run *run, cr_error *error)
-{
-    cr_results *all = NULL;
-    cr_status status = cr_launch(run, &all, error);
-    for (uint32_t done = 1; status == CR_OK && done < run->options.launches; done++) {
-        cr_results *next;
-        cr_error later;
-        status = cr_launch(run, &next, error);
-        if (next)
-            status = cr_after(status, error, cr_results_append(all, next, &later), &later);
-        else
-            all->ending = CR_END_FAILED;
-        cr_results_free(next);
-    }
-    if (all)
-        status = present(asked, all, status, error);
-    cr_results_free(all);
-    return status;
-}
-
-static cr_status lead(request *asked, cr_error *error)
-{
-    cr_schedule *schedule = NULL;
-    cr_run run = {0};
-    cr_status status = asked->output ? cr_check_output(asked->output, error) : CR_OK;
-    if (status == CR_OK)
-        status = cr_load_schedule(&asked->trace, &schedule, error);
-    if (status == CR_OK)
-        status = cr_run_prepare(&asked->run, asked->trace.paths[0], schedule, &run, error);
-    if (status == CR_OK) {
-        cr_print_new_notes(&asked->printed, &run.notes);
-        status = cr_is_guest() ? cr_guest_lead(&run, present, asked, error) : launch_all(asked, &run, error);
-    } else if (cr_is_guest()) {
-        status = cr_guest_refuse(&asked->run, status, error);
-    }
-    cr_notes_free(&asked->printed);
-    cr_run_free(&run);
-    cr_schedule_free(schedule);
-    return status;
-}
+static const struct argp_child children[] = {{.argp = &cr_request_argp}, {0}};
+static const struct argp parser = {.doc = "Replays a trace, verifies every result and times each op.",
+                                   .children = children};
 
 cr_status cr_command_run(int argc, char **argv, cr_error *error)
 {
@@ -113,11 +16,10 @@ cr_status cr_command_run(int argc, char **argv, cr_error *error)
     if (!words)
         return cr_out_of_memory(error);
     memcpy(words, argv + 1, (size_t)(argc - 1) * sizeof *words);
-    request asked = {.run = cr_run_defaults()};
-    asked.run.words = words;
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
-    cr_status status =
-        cr_is_guest() && !cr_guest_leads() ? cr_guest_follow(&asked.run, error) : lead(&asked, error);
+    cr_request request = {.run = cr_run_defaults()};
+    request.run.words = words;
+    argp_parse(&parser, argc, argv, 0, NULL, &request);
+    cr_status status = cr_request_serve(&request, error);
     free(words);
     return status;
 }

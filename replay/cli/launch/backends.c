@@ -67,3 +67,15 @@ cr_status cr_backend_load(const char *name, const cr_backend_ops **ops, cr_error
                        dlerror());
     return CR_OK;
 }
+
+size_t cr_backends_survey(cr_sighting sightings[2 * CR_MAX_SIGHTINGS])
+{
+    const cr_backend_ops *nccl;
+    cr_error error;
+    size_t count = cr_backend_mpi.survey(sightings);
+    if (cr_backend_load("nccl", &nccl, &error) == CR_OK)
+        return count + nccl->survey(sightings + count);
+    sightings[count] = (cr_sighting){.topic = "NCCL"};
+    snprintf(sightings[count].text, sizeof sightings[count].text, "%.500s", error.message);
+    return count + 1;
+}

@@ -25,8 +25,8 @@ static uint32_t number_in(const char *name)
     return value ? (uint32_t)strtoul(value, NULL, 10) : 0;
 }
 
-/* 0 if there is no launcher. A batch script or an interactive shell is a step of one task, and not a job. */
-static uint32_t launcher_size(void)
+/* A batch script or an interactive shell is a step of one task, and not a job. */
+uint32_t cr_launcher_size(void)
 {
     if (number_in("OMPI_COMM_WORLD_SIZE"))
         return number_in("OMPI_COMM_WORLD_SIZE");
@@ -36,13 +36,13 @@ static uint32_t launcher_size(void)
 static bool launcher_spans_hosts(void)
 {
     if (number_in("OMPI_COMM_WORLD_SIZE"))
-        return number_in("OMPI_COMM_WORLD_LOCAL_SIZE") != launcher_size();
+        return number_in("OMPI_COMM_WORLD_LOCAL_SIZE") != cr_launcher_size();
     return number_in("SLURM_STEP_NUM_NODES") != 1;
 }
 
 bool cr_is_guest(void)
 {
-    return launcher_size() > 0;
+    return cr_launcher_size() > 0;
 }
 
 bool cr_guest_leads(void)
@@ -61,11 +61,11 @@ static cr_status export_variables(const cr_run_options *options, cr_error *error
 static cr_status meet_others(cr_watchdog *watchdog, cr_world *world, invitation *word, cr_error *error)
 {
     CR_TRY(cr_world_open(world, cr_watchdog_position(watchdog), error));
-    if (world->size != launcher_size())
+    if (world->size != cr_launcher_size())
         return cr_fail(error, CR_ENVIRONMENT,
                        "MPI sees %" PRIu32 " of the launcher's %" PRIu32
                        " processes; with Slurm, use srun --mpi=pmix",
-                       world->size, launcher_size());
+                       world->size, cr_launcher_size());
     CR_TRY(cr_world_share(world, word, sizeof *word, error));
     if (word->refusal != CR_OK)
         return cr_world_close(world, error);
@@ -128,11 +128,11 @@ static cr_status check_fit(const cr_run *run, cr_error *error)
         return cr_fail(error, CR_BAD_INPUT,
                        "--launches, --hostfile and --mpirun-args start ranks, but a launcher has done so; "
                        "run without mpirun or srun");
-    if (run->schedule->world_size != launcher_size())
+    if (run->schedule->world_size != cr_launcher_size())
         return cr_fail(error, CR_BAD_INPUT,
                        "the trace has %" PRIu32 " ranks, but the launcher started %" PRIu32
                        "; start as many, or fit the trace with --ranks %" PRIu32,
-                       run->schedule->world_size, launcher_size(), launcher_size());
+                       run->schedule->world_size, cr_launcher_size(), cr_launcher_size());
     return CR_OK;
 }
 

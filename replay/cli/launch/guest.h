@@ -9,6 +9,9 @@
 
 bool cr_guest_leads(void);
 
+/* How many processes the user's launcher started; 0 if there is none. */
+uint32_t cr_launcher_size(void);
+
 /* The life of every process but the leader. The status is the job's, and has no message. */
 cr_status cr_guest_follow(const cr_run_options *options, cr_error *error);
 

@@ -25,7 +25,7 @@ cr_status cr_supervisor_open(cr_supervisor *supervisor, const cr_run *run, bool 
     }
     signal(SIGCHLD, SIG_DFL);
     sigaddset(&watched, SIGCHLD);
-    *supervisor = (cr_supervisor){.run = run, .output_fd = -1, .progress_due_ns = cr_now_ns() + 2000 * ms};
+    *supervisor = (cr_supervisor){.run = run, .output_fd = -1, .progress_due_ns = cr_now_ns() + 1000 * ms};
     sigprocmask(SIG_BLOCK, &watched, &supervisor->old_mask);
     supervisor->signal_fd = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
     if (supervisor->signal_fd < 0)

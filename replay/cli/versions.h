@@ -1,0 +1,7 @@
+#ifndef CR_REPLAY_CLI_VERSIONS_H
+#define CR_REPLAY_CLI_VERSIONS_H
+
+/* For --version: the program's, then those of the libraries that it has loaded or would load. */
+void cr_print_versions(void);
+
+#endif

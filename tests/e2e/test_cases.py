@@ -1,0 +1,37 @@
+"""Every kind, type and operator, replayed and verified on both back ends."""
+
+import os
+from pathlib import Path
+
+import pytest
+from cases import CASES, Case, huge, overlap, shapes
+from harness import MPI
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, backend, tmp_path):
+    assert case.run(backend, tmp_path)["backend"] == backend.options[1]
+
+
+@pytest.mark.parametrize("options", [["--blocking"], ["--verify", "every", "--iters", 3], ["--step-only"]], ids=str)
+def test_overlapping_ops_in_each_mode(options, backend, tmp_path):
+    Case(overlap, 3).run(backend, tmp_path, *options)
+
+
+def test_ops_cut_into_pieces_as_huge_ones_are(tmp_path):
+    summary = Case(shapes, 3).run(MPI, tmp_path, env={"COLLREPLAY_MPI_PIECE_BYTES": "4096"})
+    assert any("in slices" in note for note in summary["notes"])
+
+
+def test_more_than_2_to_the_31_elements(backend, tmp_path):
+    free_kib = int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
+    if free_kib < 14 << 20 or os.environ.get("COLLREPLAY_SANITIZED"):
+        pytest.skip("it needs 14 GiB of free memory, and a build without sanitizers")
+    summary = Case(huge, 2).run(backend, tmp_path)
+    assert summary["verify"]["bytes"] > 4 * 2**31
+
+
+def test_64_ranks(tmp_path):
+    if os.environ.get("COLLREPLAY_SANITIZED"):
+        pytest.skip("64 ranks are too slow under sanitizers")
+    Case(overlap, 64).run(MPI, tmp_path)

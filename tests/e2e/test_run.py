@@ -1,0 +1,155 @@
+"""What `run` settles for the user, prints and refuses."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import MPI, MPIRUN, PROGRAM, ROOT, collreplay, execute
+from tracegen import Trace
+
+no_gpu = pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this host has a GPU")
+
+
+def test_the_summary_has_the_promised_keys(backend, small):
+    summary = backend.run(small, "--json", "--iters", 3).expect().json
+    on_mpi = backend.name == "mpi"
+    assert (summary["timer"], summary["timeout_s"]) == (("host", 1800) if on_mpi else ("device", 600))
+    assert (summary["world_size"], summary["iterations"]) == (4, 3)
+    assert 0 < summary["step_us"]["min"] <= summary["step_us"]["p50"] <= summary["step_us"]["max"]
+    assert (summary["verify"]["ops"], summary["verify"]["bytes"]) == (10, 4 * 4000 + 2 * 80 + 4 * 400)
+    classes = {(entry["kind"], entry["bytes"], entry["group_size"]) for entry in summary["classes"]}
+    assert classes == {("all_reduce", 4000, 4), ("all_gather", 40, 2), ("broadcast", 400, 4)}
+    for entry in summary["classes"]:
+        times = [entry["latency_us"][key] for key in ("min", "p50", "p95", "p99", "max")]
+        assert times == sorted(times) and entry["algbw_gbps"] > 0 and entry["busbw_gbps"] > 0
+
+
+def test_an_explicit_timeout_wins_and_is_printed(backend, small):
+    assert "timeout 77 s" in backend.run(small, "--timeout", 77).expect().out
+
+
+def test_device_time_is_accepted_on_mpi_with_a_note(small):
+    outcome = MPI.run(small, "--use-device-time", "--json").expect()
+    assert outcome.json["timer"] == "host" and "no device timer" in outcome.err
+
+
+def test_verification_can_be_off(small):
+    verify = MPI.run(small, "--verify", "off", "--json").expect().json["verify"]
+    assert (verify["status"], verify["ops"]) == ("off", 0)
+
+
+@no_gpu
+def test_auto_takes_mpi_and_says_so(small):
+    outcome = collreplay("run", small, "--json").expect()
+    assert outcome.json["backend"] == "mpi" and "no NVIDIA device" in outcome.err
+
+
+@no_gpu
+def test_nccl_without_a_gpu_says_why(small):
+    outcome = collreplay("run", small, "--backend", "nccl").expect(5)
+    assert "--backend mpi" in outcome.err and not outcome.out
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--iters", "0"], "--iters takes"),
+        (["--timeout", "soon"], "--timeout takes"),
+        (["--graph"], "needs the nccl back end"),
+        (["--net-plugin", "x"], "needs the nccl back end"),
+        (["--speed", "2"], "needs --pace trace"),
+        (["--hostfile", "/nowhere"], "/nowhere"),
+        (["--mpirun-args", "'open"], "check its quotes"),
+        (["-o", "/nowhere/results"], "/nowhere/results"),
+        (["--env", "KEY"], "KEY=VALUE"),
+    ],
+    ids=str,
+)
+def test_bad_options_are_refused(small, options, words):
+    outcome = MPI.run(small, *options).expect(2)
+    assert words in outcome.err and not outcome.out
+
+
+def test_a_missing_mpirun_is_explained(small):
+    assert "install Open MPI" in MPI.run(small, env={"COLLREPLAY_MPIRUN": "/nowhere/mpirun"}).expect(5).err
+
+
+def test_a_launcher_that_runs_nothing_is_no_success(small):
+    assert "before the ranks gave a verdict" in MPI.run(small, env={"COLLREPLAY_MPIRUN": "true"}).expect(5).err
+
+
+def test_a_mismatch_is_found_before_anything_starts(tmp_path):
+    trace = Trace(3)
+    trace.all_reduce(1024)[2].in_elems = 1000
+    outcome = MPI.run(trace.write(tmp_path), env={"COLLREPLAY_MPIRUN": "/nowhere/mpirun"}).expect(2)
+    assert "1000" in outcome.err and "1024" in outcome.err
+
+
+def test_too_little_memory_is_refused_up_front(backend, tmp_path):
+    trace = Trace(2)
+    trace.all_gather(2**36)
+    assert "--max-bytes" in backend.run(trace.write(tmp_path)).expect(5).err
+
+
+def test_memory_follows_the_ops_in_flight(tmp_path):
+    trace, pending = Trace(2), []
+    groups = [trace.group([0, 1]) for _ in range(2)]
+    for op in range(10_000):
+        trace.wait(pending.pop(0) if len(pending) == 2 else [])
+        pending.append(trace.all_reduce(16 << 20, group=groups[op % 2], wait=False))
+    needed = collreplay("inspect", trace.write(tmp_path), "--json").expect().json["memory"]["rank_bytes"]
+    assert 128 << 20 <= needed <= 300 << 20
+
+
+def test_pacing_keeps_the_gaps(backend, tmp_path):
+    trace = Trace(2)
+    for _ in range(3):
+        trace.all_reduce(10)
+        trace.compute(40_000)
+    trace.barrier()
+    for speed, least_us in ((1, 120_000), (0.5, 240_000)):
+        options = ("--pace", "trace", "--speed", speed, "--iters", 1, "--warmup", 0, "--json")
+        assert backend.run(trace.write(tmp_path), *options).expect().json["step_us"]["min"] >= least_us
+
+
+def test_launches_add_up(small):
+    assert MPI.run(small, "--launches", 3, "--json").expect().json["verify"]["ops"] == 30
+
+
+def guest(ranks, *words):
+    return execute(*MPIRUN, "-n", ranks, PROGRAM, "run", "--backend", "mpi", *words)
+
+
+def test_under_the_users_mpirun(small, tmp_path):
+    summary = guest(4, small, "--json", "-o", tmp_path / "results").expect().json
+    assert summary["verify"]["status"] == "pass"
+    assert collreplay("report", tmp_path / "results", "--format", "json").json == summary
+    assert guest(4, small, "--json", "--inject", "flip").expect(3).json["verify"]["status"] == "fail"
+
+
+def test_under_the_users_mpirun_a_refusal_is_said_once(small):
+    assert guest(2, small).expect(2).err.count("--ranks 2") == 1
+    assert guest(4, small, "--launches", 2).expect(2).err.count("--launches") == 1
+    assert guest(4, small / "nothing").expect(2).err.count("nothing") == 1
+
+
+def test_every_command_starts_with_its_defaults(tmp_path):
+    trace, results = ROOT / "traces" / "ddp-2", tmp_path / "results"
+    device_time = "--use-device-time"
+    starts = {
+        "run": ([trace, "-o", results, device_time], {0}),
+        "inspect": ([trace], {0}),
+        "check": ([trace], {0}),
+        "convert": ([trace, "-o", tmp_path / "converted"], {0}),
+        "synth": (["ddp", "-o", tmp_path / "synthetic"], {0}),
+        "report": ([results], {0}),
+        "compare": ([results, results], {6}),
+        "ab": ([trace, device_time, "--max-launches", 6], {0, 1, 6}),
+        "param": (["--trace-path", trace, device_time], {0}),
+        "doctor": ([device_time], {0}),
+    }
+    assert set(re.findall(r"^  (\w+) ", collreplay("--help").expect().out, re.M)) == set(starts)
+    for command, (words, codes) in starts.items():
+        outcome = collreplay(command, *words)
+        assert outcome.code in codes, outcome.err
+        assert collreplay(command, "--help").expect().out.startswith(f"Usage: collreplay {command} ")
