@@ -170,6 +170,7 @@ cr_status cr_command_synth(int argc, char **argv, cr_error *error)
     arguments args = {0};
     if (argp_parse(&argp, argc, argv, 0, NULL, &args) != 0)
         return cr_out_of_memory(error);
+    CR_TRY(cr_schedule_output_check(&args.output, NULL, 0, error));
     cr_schedule *schedule;
     CR_TRY(cr_synth(&args.synth, &schedule, error));
     cr_status status = cr_schedule_output_write(&args.output, schedule, error);
