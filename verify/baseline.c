@@ -5,7 +5,10 @@
 
 #include <stdlib.h>
 
-enum { TILE_ALIGNMENT = 64, REMEMBERED_SHAPES = 512 };
+enum {
+    TILE_ALIGNMENT = 64,
+    REMEMBERED_SHAPES = 512
+};
 
 /* Sets others[b] to the reduction of the idle members outside block b. `blocks` is scratch of that size. */
 static void reduce_idle(const cr_pattern *pattern, uint32_t variant, cr_value *blocks, cr_value *others)
@@ -38,11 +41,12 @@ static cr_status reduce_tiles(const cr_pattern *pattern, uint8_t *tile, cr_error
         reduce_idle(pattern, variant, idle + CR_VARIANTS * blocks, idle + variant * blocks);
     for (uint32_t position = 0; position < CR_TILE_ELEMS; position++) {
         cr_turn turn = cr_pattern_turn(pattern, position);
-        cr_value total = idle[turn.variant * blocks + turn.block];
-        for (uint32_t member = turn.block; member < reduction->size; member += pattern->blocks) {
-            cr_value input = cr_reduction_prepare(reduction, cr_pattern_active(pattern, &turn, member));
-            total = cr_reduction_combine(reduction, total, input);
-        }
+        cr_value inputs[CR_BLOCK_MEMBERS];
+        uint32_t count = cr_pattern_block(pattern, &turn, inputs);
+        for (uint32_t i = 0; reduction->scale != 1 && i < count; i++)
+            inputs[i] = cr_reduction_prepare(reduction, inputs[i]);
+        cr_value total =
+            cr_reduction_fold(reduction, idle[turn.variant * blocks + turn.block], inputs, count);
         cr_element_store(tile, position, cr_dtypes[reduction->dtype].bytes,
                          cr_reduction_finish(reduction, total));
     }

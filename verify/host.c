@@ -3,6 +3,12 @@
 #include "schema/memory.h"
 #include "verify/element.h"
 
+#ifdef __x86_64__
+#define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDE_VECTORS
+#endif
+
 /* One wrong element sends only this many down the slow path. */
 enum {
     BLOCK_ELEMS = 4096
@@ -46,19 +52,25 @@ void cr_span_fill(const cr_span *span, const cr_tile *tiles, uint64_t first, uin
     }
 }
 
-/* Without branches and in the element's own width, so that it compiles to vector code. */
+/* Without branches and in the element's own width, so that it compiles to vector code. `exceeds` is cheaper
+ * than a count, and is all that a right block of a rounded average needs. */
 #define DEFINE_COUNT_WRONG(bits)                                                                             \
-    static uint32_t count_wrong_##bits(const uint8_t *actual, const uint8_t *expected, uint32_t elems,       \
-                                       uint64_t tolerance)                                                   \
+    static uint##bits##_t distance_##bits(const uint8_t *actual, const uint8_t *expected, size_t index)      \
     {                                                                                                        \
-        uint##bits##_t limit = (uint##bits##_t)CR_MIN(tolerance, UINT##bits##_MAX);                          \
-        uint16_t wrong = 0;                                                                                  \
-        for (size_t i = 0; i < elems; i++) {                                                                 \
-            uint##bits##_t a, b;                                                                             \
-            memcpy(&a, actual + i * sizeof a, sizeof a);                                                     \
-            memcpy(&b, expected + i * sizeof b, sizeof b);                                                   \
-            wrong += (uint##bits##_t)(a > b ? a - b : b - a) > limit;                                        \
-        }                                                                                                    \
+        uint##bits##_t a, b;                                                                                 \
+        memcpy(&a, actual + index * sizeof a, sizeof a);                                                     \
+        memcpy(&b, expected + index * sizeof b, sizeof b);                                                   \
+        return (uint##bits##_t)(CR_MAX(a, b) - CR_MIN(a, b));                                                \
+    }                                                                                                        \
+    WIDE_VECTORS static uint32_t count_wrong_##bits(const uint8_t *actual, const uint8_t *expected,          \
+                                                    uint32_t elems, uint64_t tolerance)                      \
+    {                                                                                                        \
+        uint##bits##_t limit = (uint##bits##_t)CR_MIN(tolerance, UINT##bits##_MAX), exceeds = 0;             \
+        for (size_t i = 0; i < elems; i++)                                                                   \
+            exceeds |= distance_##bits(actual, expected, i) > limit;                                         \
+        uint32_t wrong = 0;                                                                                  \
+        for (size_t i = 0; exceeds && i < elems; i++)                                                        \
+            wrong += distance_##bits(actual, expected, i) > limit;                                           \
         return wrong;                                                                                        \
     }
 

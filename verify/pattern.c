@@ -5,8 +5,12 @@
 
 /* Each operator needs inputs of its own form: random products collapse to zero, random ORs saturate, and
  * random float sums depend on the order of addition. `random` is the member's own. */
+typedef cr_value active_input(const cr_pattern *pattern, const cr_turn *turn, uint32_t member,
+                              uint64_t random);
+
 struct cr_form {
-    cr_value (*active)(const cr_pattern *pattern, const cr_turn *turn, uint32_t member, uint64_t random);
+    active_input *active;
+    uint32_t (*block)(const cr_pattern *pattern, const cr_turn *turn, cr_value *inputs);
     cr_value (*idle)(const cr_pattern *pattern, uint32_t variant, uint64_t random);
     uint32_t lead_positions; /* if only the lead decides: for how many positions it leads; else 0 */
 };
@@ -176,6 +180,8 @@ static cr_value factor_active(const cr_pattern *pattern, const cr_turn *turn, ui
 {
     int exponent = (1 + (int)below(random, (uint64_t)pattern->exponents)) * ((int)(random & 2) - 1);
     double significand = random_significand(pattern, member == turn->lead ? cr_scramble(random) : 0);
+    /* Else a narrow type, whose factors are all 2 or 1/2, would give only even exponents. */
+    exponent *= significand == 1 || (random & 4);
     return with_sign(significand * cr_power_of_two(exponent), random);
 }
 
@@ -188,15 +194,27 @@ static cr_value pair_active(const cr_pattern *pattern, const cr_turn *turn, uint
     return with_sign(random_significand(pattern, random) * cr_power_of_two(exponent), turn->variant);
 }
 
-static const struct cr_form any_form = {any_active, identity_idle, 0};
-static const struct cr_form wrapping_form = {wrapping_active, wrapping_idle, 0};
-static const struct cr_form odd_form = {odd_active, odd_idle, 0};
-static const struct cr_form extreme_form = {extreme_active, extreme_idle, 1};
-static const struct cr_form bitwise_form = {bitwise_active, identity_idle, 0};
-static const struct cr_form bool_form = {bool_active, identity_idle, BOOL_ROLES};
-static const struct cr_form share_form = {share_active, share_idle, 0};
-static const struct cr_form factor_form = {factor_active, factor_idle, 0};
-static const struct cr_form pair_form = {pair_active, identity_idle, 0};
+/* Rank 0 spends its time in `block`, so each form has its own, with `active` inlined. */
+#define DEFINE_FORM(name, idle, lead_positions)                                                              \
+    __attribute__((flatten)) static uint32_t name##_block(                                                   \
+        const cr_pattern *restrict pattern, const cr_turn *restrict turn, cr_value *restrict inputs)         \
+    {                                                                                                        \
+        uint32_t count = 0;                                                                                  \
+        for (uint32_t member = turn->block; member < pattern->reduction.size; member += pattern->blocks)     \
+            inputs[count++] = name##_active(pattern, turn, member, cr_random(turn->random, member));         \
+        return count;                                                                                        \
+    }                                                                                                        \
+    static const struct cr_form name##_form = {name##_active, name##_block, idle, lead_positions}
+
+DEFINE_FORM(any, identity_idle, 0);
+DEFINE_FORM(wrapping, wrapping_idle, 0);
+DEFINE_FORM(odd, odd_idle, 0);
+DEFINE_FORM(extreme, extreme_idle, 1);
+DEFINE_FORM(bitwise, identity_idle, 0);
+DEFINE_FORM(bool, identity_idle, BOOL_ROLES);
+DEFINE_FORM(share, share_idle, 0);
+DEFINE_FORM(factor, factor_idle, 0);
+DEFINE_FORM(pair, identity_idle, 0);
 
 /* Returns the size of the largest block. */
 static uint32_t choose(cr_pattern *pattern, const struct cr_form *form, uint64_t block_members)
@@ -208,9 +226,16 @@ static uint32_t choose(cr_pattern *pattern, const struct cr_form *form, uint64_t
     return (size + pattern->blocks - 1) / pattern->blocks;
 }
 
+/* For forms that show a member as soon with any size of block. In a large group most members are idle
+ * whatever it is, and pairs save rank 0 half its time. */
+static uint32_t lean_block(const cr_pattern *pattern)
+{
+    return pattern->reduction.size > CR_BLOCK_MEMBERS * CR_BLOCK_MEMBERS ? 2 : CR_BLOCK_MEMBERS;
+}
+
 static void choose_ranked(cr_pattern *pattern, const struct cr_form *form)
 {
-    choose(pattern, form, CR_BLOCK_MEMBERS);
+    choose(pattern, form, lean_block(pattern));
     pattern->high = pattern->reduction.mask;
     if (pattern->reduction.floating) {
         cr_dtype dtype = pattern->reduction.dtype;
@@ -227,7 +252,7 @@ static void choose_wrapping(cr_pattern *pattern)
     bool divides = reduction->redop == CR_AVERAGE;
     if (divides && reduction->size > (reduction->mask & ~reduction->sign))
         return; /* every sum divides to zero */
-    choose(pattern, &wrapping_form, CR_BLOCK_MEMBERS);
+    choose(pattern, &wrapping_form, lean_block(pattern));
     /* Up to 2n - 1 sums share a quotient, so only a contribution of 2n is sure to show. */
     uint64_t margin = divides ? 2 * (uint64_t)reduction->size : 1;
     bool shows = margin <= reduction->mask / 2 + 1;
@@ -246,8 +271,9 @@ static bool choose_shares(cr_pattern *pattern)
     pattern->exponents = range.max_exponent - precision - pattern->min_exponent + 1;
     if (pattern->exponents < 1)
         return false;
-    uint64_t units = UINT64_C(1) << precision, givers = choose(pattern, &share_form, units / 2);
+    uint64_t units = UINT64_C(1) << precision;
     pattern->idle_is_zero = reduction->size > units / 2;
+    uint64_t givers = choose(pattern, &share_form, pattern->idle_is_zero ? units / 2 : lean_block(pattern));
     if (!pattern->idle_is_zero) {
         givers = reduction->size;
         pattern->window = 1;
@@ -290,7 +316,7 @@ static void choose_integer(cr_pattern *pattern)
     if (redop == CR_BIT_AND || redop == CR_BIT_OR) {
         pattern->low = (UINT64_C(1) << choose(pattern, &bitwise_form, type_bits(pattern) / 2)) - 1;
     } else if (redop == CR_PRODUCT) {
-        choose(pattern, &odd_form, CR_BLOCK_MEMBERS);
+        choose(pattern, &odd_form, lean_block(pattern));
         pattern->window = 1;
     } else {
         choose_wrapping(pattern);
@@ -306,7 +332,7 @@ cr_pattern cr_pattern_of(cr_pattern_key key, uint64_t seed)
     if (key.size == 0)
         choose_ranked(&pattern, &any_form);
     else if (key.dtype == CR_BOOL)
-        choose(&pattern, &bool_form, CR_BLOCK_MEMBERS);
+        choose(&pattern, &bool_form, lean_block(&pattern));
     else if (key.redop == CR_MINIMUM || key.redop == CR_MAXIMUM)
         choose_ranked(&pattern, &extreme_form);
     else if (pattern.reduction.floating)
@@ -352,15 +378,16 @@ cr_value cr_pattern_idle(const cr_pattern *pattern, uint32_t variant, uint32_t m
     return pattern->form->idle(pattern, variant, cr_random(pattern->seed, index));
 }
 
-cr_value cr_pattern_active(const cr_pattern *pattern, const cr_turn *turn, uint32_t member)
+uint32_t cr_pattern_block(const cr_pattern *pattern, const cr_turn *turn, cr_value inputs[CR_BLOCK_MEMBERS])
 {
-    return pattern->form->active(pattern, turn, member, cr_random(turn->random, member));
+    return pattern->form->block(pattern, turn, inputs);
 }
 
 cr_value cr_pattern_input(const cr_pattern *pattern, const cr_turn *turn, uint32_t member)
 {
-    return member % pattern->blocks == turn->block ? cr_pattern_active(pattern, turn, member)
-                                                   : cr_pattern_idle(pattern, turn->variant, member);
+    if (member % pattern->blocks != turn->block)
+        return cr_pattern_idle(pattern, turn->variant, member);
+    return pattern->form->active(pattern, turn, member, cr_random(turn->random, member));
 }
 
 void cr_pattern_tile(const cr_pattern *pattern, uint32_t member, uint8_t *tile)

@@ -11,7 +11,10 @@
 #include "verify/span.h"
 #include "verify/value.h"
 
-enum { CR_BLOCK_MEMBERS = 8, CR_VARIANTS = 16 };
+enum {
+    CR_BLOCK_MEMBERS = 8,
+    CR_VARIANTS = 16
+};
 
 /* Shapes with equal keys share their tiles. Kinds that only move data have `size` and `redop` 0. */
 typedef struct {
@@ -55,7 +58,9 @@ typedef struct {
 /* These need a pattern with a form. */
 cr_turn cr_pattern_turn(const cr_pattern *pattern, uint32_t position);
 cr_value cr_pattern_idle(const cr_pattern *pattern, uint32_t variant, uint32_t member);
-cr_value cr_pattern_active(const cr_pattern *pattern, const cr_turn *turn, uint32_t member);
+
+/* The inputs of the block whose turn it is, and their number. */
+uint32_t cr_pattern_block(const cr_pattern *pattern, const cr_turn *turn, cr_value inputs[CR_BLOCK_MEMBERS]);
 
 /* The active or the idle value, as the turn has it. */
 cr_value cr_pattern_input(const cr_pattern *pattern, const cr_turn *turn, uint32_t member);

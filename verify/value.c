@@ -94,9 +94,14 @@ void cr_value_text(cr_dtype dtype, uint64_t bits, char *text, size_t size)
         snprintf(text, size, "%" PRIu64, bits);
 }
 
+/* For a number within the type's range. Adding a power of two pushes the spare bits out. */
 static double rounded(cr_dtype dtype, double real)
 {
-    return cr_value_from_bits(dtype, cr_value_to_bits(dtype, (cr_value){.real = real})).real;
+    if (dtype == CR_FLOAT64)
+        return real;
+    int exponent = CR_MAX(cr_exponent_of(real), cr_float_range_of(dtype).min_exponent);
+    double pusher = cr_power_of_two(exponent - cr_dtypes[dtype].fraction_bits + 52);
+    return copysign(fabs(real) + pusher - pusher, real);
 }
 
 cr_reduction cr_reduction_of(cr_dtype dtype, cr_redop redop, uint32_t size)
@@ -125,7 +130,8 @@ cr_value cr_reduction_identity(const cr_reduction *reduction)
     case CR_PRODUCT:
         return floating ? (cr_value){.real = 1} : (cr_value){.bits = 1};
     case CR_MINIMUM:
-        return floating ? (cr_value){.real = INFINITY} : (cr_value){.bits = reduction->mask ^ reduction->sign};
+        return floating ? (cr_value){.real = INFINITY}
+                        : (cr_value){.bits = reduction->mask ^ reduction->sign};
     case CR_MAXIMUM:
         return floating ? (cr_value){.real = -INFINITY} : (cr_value){.bits = reduction->sign};
     case CR_BIT_AND:
@@ -149,4 +155,35 @@ uint64_t cr_reduction_finish(const cr_reduction *reduction, cr_value total)
     if (total.bits & reduction->sign)
         return -((-total.bits & reduction->mask) / reduction->size) & reduction->mask;
     return total.bits / reduction->size;
+}
+
+static inline cr_value fold_as(cr_redop redop, cr_reduction reduction, cr_value total, const cr_value *inputs,
+                               uint32_t count)
+{
+    reduction.redop = redop;
+    for (uint32_t i = 0; i < count; i++)
+        total = cr_reduction_combine(&reduction, total, inputs[i]);
+    return total;
+}
+
+/* With the operator a constant, each loop is free of branches. */
+cr_value cr_reduction_fold(const cr_reduction *reduction, cr_value total, const cr_value *inputs,
+                           uint32_t count)
+{
+    switch (reduction->redop) {
+    case CR_PRODUCT:
+        return fold_as(CR_PRODUCT, *reduction, total, inputs, count);
+    case CR_MINIMUM:
+        return fold_as(CR_MINIMUM, *reduction, total, inputs, count);
+    case CR_MAXIMUM:
+        return fold_as(CR_MAXIMUM, *reduction, total, inputs, count);
+    case CR_BIT_AND:
+        return fold_as(CR_BIT_AND, *reduction, total, inputs, count);
+    case CR_BIT_OR:
+        return fold_as(CR_BIT_OR, *reduction, total, inputs, count);
+    case CR_BIT_XOR:
+        return fold_as(CR_BIT_XOR, *reduction, total, inputs, count);
+    default:
+        return fold_as(CR_SUM, *reduction, total, inputs, count);
+    }
 }

@@ -89,4 +89,8 @@ static inline cr_value cr_reduction_combine(const cr_reduction *reduction, cr_va
     }
 }
 
+/* Combines `total` with each prepared input in turn. */
+cr_value cr_reduction_fold(const cr_reduction *reduction, cr_value total, const cr_value *inputs,
+                           uint32_t count);
+
 #endif

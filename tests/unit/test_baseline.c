@@ -139,6 +139,8 @@ static void mark_deciders(const cr_pattern *pattern, uint32_t position, bool *mi
 
 static void require_every_member_to_show(const reduction_case *self)
 {
+    if (self->key.size == 1) /* there is nobody to lose */
+        return;
     uint32_t elems = 1;
     while (elems < 2 * CR_TILE_ELEMS && !cr_pattern_shows_all(&self->pattern, elems))
         elems++;
