@@ -185,12 +185,21 @@ static cr_value factor_active(const cr_pattern *pattern, const cr_turn *turn, ui
     return with_sign(significand * cr_power_of_two(exponent), random);
 }
 
+/* With two fraction bits, the smaller of a pair can be doubled within the tolerance. So in every other turn
+ * the two are equal. */
+static bool is_coarse(const cr_pattern *pattern)
+{
+    return cr_dtypes[pattern->reduction.dtype].fraction_bits <= 2;
+}
+
 /* Float averages that round: two members of one sign and exponent, so that either moves the result by far
  * more than the tolerance. */
 static cr_value pair_active(const cr_pattern *pattern, const cr_turn *turn, uint32_t member, uint64_t random)
 {
     (void)member;
     int exponent = pattern->min_exponent + (int)below(turn->random, (uint64_t)pattern->exponents);
+    if (is_coarse(pattern) && turn->position / pattern->blocks % 2)
+        random = cr_scramble(turn->random);
     return with_sign(random_significand(pattern, random) * cr_power_of_two(exponent), turn->variant);
 }
 
@@ -293,6 +302,7 @@ static void choose_float_average(cr_pattern *pattern)
         return;
     cr_float_range range = cr_float_range_of(reduction->dtype);
     choose(pattern, &pair_form, 2);
+    pattern->window *= is_coarse(pattern) ? 2 : 1;
     pattern->min_exponent = range.min_exponent - cr_exponent_of(reduction->scale);
     pattern->exponents = range.max_exponent - 1 - pattern->min_exponent;
     pattern->tolerance = type_bits(pattern) == 8 ? 1 : 2;

@@ -9,7 +9,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { SPIN_NS = 500000 }; /* the end of a wait is not slept through, since a sleep may run over */
+enum {
+    SPIN_NS = 500000
+}; /* the end of a wait is not slept through, since a sleep may run over */
 
 typedef struct {
     cr_injector *injector;
@@ -28,8 +30,11 @@ struct cr_injector {
     const cr_schedule *schedule;
     const cr_plan *plan;
     uint32_t rank;
-    uint64_t seed, pass, strikes;
-    bool armed, out_of_memory;
+    uint64_t seed, pass;
+    bool armed;
+    /* In a CUDA graph, units are tampered with on the driver's threads. */
+    _Atomic uint64_t strikes;
+    _Atomic bool out_of_memory;
     unit_state *units;
     call_state *calls;
 };

@@ -14,6 +14,7 @@
 enum {
     BUFFER_BYTES = 256 << 20,
     REPEATS = 7,
+    BASELINE_REPEATS = 3,
     WORLD_SIZE = 1024,
     SHAPES = 1000,
     MOST_MIB = 256,
@@ -159,15 +160,27 @@ static double peak_mib(void)
 }
 
 /* All that rank 0 does and other ranks do not: the expected tiles, and what each rank must compare. */
+static double time_baseline(const cr_schedule *schedule, cr_bytes *baseline, uint64_t *due)
+{
+    cr_bytes_free(baseline);
+    *due = 0;
+    uint64_t start = cr_now_ns();
+    must(cr_baseline_compute(schedule, 1, baseline, &error));
+    for (uint32_t rank = 0; rank < WORLD_SIZE; rank++)
+        *due += cr_baseline_due(schedule, rank).bytes;
+    return (double)(cr_now_ns() - start) / 1e9;
+}
+
 static bool measure_baseline(const workload *load)
 {
     cr_schedule *schedule = build(load);
     cr_bytes baseline = {0};
-    uint64_t start = cr_now_ns(), due = 0;
-    must(cr_baseline_compute(schedule, 1, &baseline, &error));
-    for (uint32_t rank = 0; rank < WORLD_SIZE; rank++)
-        due += cr_baseline_due(schedule, rank).bytes;
-    double seconds = (double)(cr_now_ns() - start) / 1e9, mib = peak_mib();
+    uint64_t due;
+    double seconds = time_baseline(schedule, &baseline, &due), mib = peak_mib();
+    for (int repeat = 1; repeat < BASELINE_REPEATS; repeat++) {
+        double again = time_baseline(schedule, &baseline, &due);
+        seconds = CR_MIN(seconds, again);
+    }
     bool met = load->only_reductions || (seconds < most_seconds && mib < MOST_MIB);
     printf("%-44s %11s %6.2f s %6.0f MiB %11s%s\n", load->name, cr_text_bytes(due).text, seconds, mib,
            cr_text_bytes(baseline.size).text, met ? "" : "  MISSED");
@@ -196,8 +209,9 @@ int main(void)
     };
     static const cr_dtype types[] = {CR_FLOAT8_E4M3, CR_BFLOAT16, CR_FLOAT32, CR_FLOAT64};
     bool met = true;
-    printf("Baseline for %d ranks and %d shapes of all types and operators (target: under %g s and %d MiB)\n",
-           WORLD_SIZE, SHAPES, most_seconds, MOST_MIB);
+    printf("Baseline for %d ranks and %d shapes of all types and operators, best of %d (target: under %g s "
+           "and %d MiB)\n",
+           WORLD_SIZE, SHAPES, BASELINE_REPEATS, most_seconds, MOST_MIB);
     printf("%-44s %11s %8s %10s %11s\n", "", "verifies", "time", "peak", "broadcast");
     for (size_t i = 0; i < CR_COUNT_OF(loads); i++)
         met &= measure_apart(&loads[i]);

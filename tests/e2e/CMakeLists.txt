@@ -6,3 +6,10 @@ foreach(source ${tests})
   set_tests_properties(e2e/${name} PROPERTIES ENVIRONMENT COLLREPLAY_BUILD=${PROJECT_BINARY_DIR}
                                               SKIP_RETURN_CODE 77)
 endforeach()
+
+# The program with parts of the verifier wrapped. It lies where it finds the GPU back end.
+add_executable(collreplay-watched ${PROJECT_SOURCE_DIR}/replay/cli/main.c watch_verifier.c)
+target_link_libraries(collreplay-watched PRIVATE cr_cli)
+target_link_options(collreplay-watched PRIVATE
+                    LINKER:--wrap=cr_baseline_compute,--wrap=cr_reduction_finish,--wrap=cr_span_check)
+set_target_properties(collreplay-watched PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -80,10 +80,10 @@ static cr_status wrong_result(const cr_verdict *verdict, cr_error *error)
         return cr_fail(error, CR_WRONG_RESULT, "a collective gave a wrong result");
     const cr_failure *first = &verdict->failures[0];
     return cr_fail(error, CR_WRONG_RESULT,
-                   "wrong result: rank %" PRIu32 ", op %" PRIu32 " (%s, group %s): element %" PRId64
+                   "wrong result: rank %" PRIu32 ", op %" PRIu32 " (%s, group %s): %s; element %" PRId64
                    " is %s, expected %s",
-                   first->rank, first->index, cr_kinds[first->kind].name, first->group, first->element,
-                   first->actual, first->expected);
+                   first->rank, first->index, cr_kinds[first->kind].name, first->group, first->diagnosis,
+                   first->element, first->actual, first->expected);
 }
 
 cr_status cr_outcome_conclude(cr_results *results, cr_status status, cr_error *error)
