@@ -14,6 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for an MPI outside the system's folders
 # The program looks for its GPU back end in ../lib/collreplay.
 set(COLLREPLAY_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
 set(COLLREPLAY_MODULE_DIR ${PROJECT_BINARY_DIR}/lib/collreplay)
@@ -65,7 +66,7 @@ foreach(folder schema parser verify replay/engine replay/mpi replay/nccl replay/
 endforeach()
 
 add_custom_target(program)
-foreach(target collreplay collreplay-nccl collreplay-kernels)
+foreach(target collreplay collreplay-nccl collreplay-kernels manual)
   if(TARGET ${target})
     add_dependencies(program ${target})
   endif()
@@ -75,3 +76,5 @@ if(COLLREPLAY_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(.packaging/packaging.cmake)

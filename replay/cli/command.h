@@ -1,4 +1,4 @@
-/* What the commands share. A command is one file in commands/ and one row in main.c. */
+/* What the commands share. */
 #ifndef CR_REPLAY_CLI_COMMAND_H
 #define CR_REPLAY_CLI_COMMAND_H
 
@@ -9,14 +9,16 @@
 #include <argp.h>
 #include <stdbool.h>
 
-/* argv[0] is "collreplay NAME". The status is the exit code; main prints `error` if it has a message. */
-typedef cr_status cr_command(int argc, char **argv, cr_error *error);
+typedef struct {
+    const char *name, *summary;
+    const struct argp *parser;
+    /* argv[0] is "collreplay NAME". The status is the exit code; main prints `error` if it has a message. */
+    cr_status (*execute)(int argc, char **argv, cr_error *error);
+} cr_command;
 
-cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert, cr_command_synth,
-    cr_command_report, cr_command_compare, cr_command_ab, cr_command_param, cr_command_doctor;
-
-/* What `run` has mpirun start. Not for users. */
-cr_command cr_command_rank;
+extern const cr_command cr_command_run, cr_command_inspect, cr_command_check, cr_command_convert,
+    cr_command_synth, cr_command_report, cr_command_compare, cr_command_ab, cr_command_param,
+    cr_command_doctor;
 
 /* Child parser for --json. Its input is a bool. */
 extern const struct argp cr_json_argp;

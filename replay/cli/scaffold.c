@@ -1,7 +1,12 @@
 #include "replay/cli/command.h"
-__attribute__((weak)) cr_status cr_command_inspect(int argc, char **argv, cr_error *error)
+
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     (void)argc;
-    (void)argv;
-    return cr_fail(error, CR_BAD_INPUT, "no inspect yet");
+    return cr_fail(error, CR_BAD_INPUT, "%s is not built yet", argv[0]);
 }
+static const struct argp parser = {0};
+const cr_command cr_command_inspect = {
+    "inspect", "Show what a trace holds, and the memory that a replay needs", &parser, execute};
+const cr_command cr_command_check = {"check", "Say whether a trace would run, or why its job hung", &parser,
+                                     execute};

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static cr_status substitute_reductions(cr_replayer *self, const cr_schedule *recorded, cr_error *error)
 {
@@ -36,8 +37,8 @@ static cr_status plant_fault(cr_replayer *self, cr_error *error)
         CR_TRY(cr_inject_resolve(asked->injected, &self->schedule, asked->verify != CR_VERIFY_OFF,
                                  &self->fault, settled->injected, sizeof settled->injected, error));
     if (self->world->rank == 0 && asked->graph && cr_fault_stops_rank(&self->fault))
-        return cr_fail(error, CR_BAD_INPUT, "--inject %s: a rank cannot stop inside a graph; leave out --graph",
-                       asked->injected);
+        return cr_fail(error, CR_BAD_INPUT,
+                       "--inject %s: a rank cannot stop inside a graph; leave out --graph", asked->injected);
     CR_TRY(cr_world_share(self->world, &self->fault, sizeof self->fault, error));
     return cr_injector_open(&self->fault, &self->schedule, self->plan, self->world->rank, asked->seed,
                             &self->injector, error);
@@ -54,6 +55,17 @@ static cr_status require_memory(const cr_replayer *self, const cr_backend_info *
                    "the buffers of %s need %s, but only %s of memory is free; cap the ops with --max-bytes",
                    info->memory_is_shared ? "this host's ranks" : "this rank", cr_text_bytes(needed).text,
                    cr_text_bytes(info->free_bytes).text);
+}
+
+/* Ranks bound to a core each see one, so this counts the host's. */
+static cr_status note_crowding(const cr_replayer *self, cr_error *error)
+{
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    if (cores < 1 || self->world->local_size <= cores)
+        return CR_OK;
+    return cr_notes_add(&self->results->notes, error,
+                        "%" PRIu32 " ranks share %ld cores, so times and stragglers show their turns on them",
+                        self->world->local_size, cores);
 }
 
 static cr_status open_backend(cr_replayer *self, cr_error *error)
@@ -79,6 +91,7 @@ static cr_status open_backend(cr_replayer *self, cr_error *error)
     cr_settings *settled = &self->results->settings;
     snprintf(settled->description, sizeof settled->description, "%s", info.description);
     settled->kernels = info.kernels;
+    CR_TRY(note_crowding(self, error));
     return require_memory(self, &info, error);
 }
 

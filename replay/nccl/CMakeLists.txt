@@ -22,7 +22,9 @@ function(collreplay_gpu_library target name)
   target_link_options(${target} PRIVATE LINKER:--enable-new-dtags)
   get_filename_component(runtime_folder ${COLLREPLAY_CUDART_LIBRARY} DIRECTORY)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name} BUILD_RPATH ${runtime_folder}
-                                             LIBRARY_OUTPUT_DIRECTORY ${COLLREPLAY_MODULE_DIR})
+                                             LIBRARY_OUTPUT_DIRECTORY ${COLLREPLAY_MODULE_DIR}
+                                             INSTALL_RPATH ${runtime_folder})
+  install(TARGETS ${target} DESTINATION lib/collreplay)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

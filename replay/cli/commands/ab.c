@@ -165,7 +165,7 @@ static cr_status carry_out(request *asked, cr_error *error)
     return status;
 }
 
-cr_status cr_command_ab(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     char **words = cr_calloc((size_t)argc, sizeof *words);
     if (!words)
@@ -175,9 +175,13 @@ cr_status cr_command_ab(int argc, char **argv, cr_error *error)
                      .trial = {.sides = {{.name = "old"}, {.name = "new"}}, .rule = cr_gate_defaults}};
     asked.run.words = words;
     asked.run.launches = 0;
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    if (argp_parse(&parser, argc, argv, 0, NULL, &asked) != 0)
+        return cr_out_of_memory(error);
     cr_status status = carry_out(&asked, error);
     cr_trial_free(&asked.trial);
     free(words);
     return status;
 }
+
+const cr_command cr_command_ab = {"ab", "Run two set-ups in turn, and gate one against the other", &parser,
+                                  execute};

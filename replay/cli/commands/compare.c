@@ -32,10 +32,11 @@ static const struct argp parser = {NULL, parse, "OLD NEW",
                                    "\vExit codes: 0 pass, 1 regression, 3 a wrong result, 6 inconclusive.",
                                    .children = children};
 
-cr_status cr_command_compare(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     request asked = {.rule = cr_gate_defaults};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    if (argp_parse(&parser, argc, argv, 0, NULL, &asked) != 0)
+        return cr_out_of_memory(error);
     cr_results *old = NULL, *new = NULL;
     cr_gate gate = {0};
     cr_status status = cr_gate_check_outputs(&asked.outputs, asked.paths, (const char *[2]){0}, error);
@@ -52,3 +53,5 @@ cr_status cr_command_compare(int argc, char **argv, cr_error *error)
     cr_results_free(new);
     return status;
 }
+
+const cr_command cr_command_compare = {"compare", "Gate one results file against another", &parser, execute};

@@ -19,19 +19,22 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-cr_status cr_command_convert(int argc, char **argv, cr_error *error)
+static const struct argp_child children[] = {
+    {.argp = &cr_schedule_output_argp}, {.argp = &cr_trace_argp}, {0}};
+static const struct argp parser = {
+    .parser = parse,
+    .doc = "Write a trace as one schedule file for all ranks, or as Chakra.\n"
+           "What is written holds no host names and no paths.",
+    .children = children,
+};
+
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
-    static const struct argp_child children[] = {{.argp = &cr_schedule_output_argp}, {.argp = &cr_trace_argp}, {0}};
-    static const struct argp argp = {
-        .parser = parse,
-        .doc = "Write a trace as one schedule file for all ranks, or as Chakra.\n"
-               "What is written holds no host names and no paths.",
-        .children = children,
-    };
     arguments args = {.trace.nameless_notes = true};
-    if (argp_parse(&argp, argc, argv, 0, NULL, &args) != 0)
+    if (argp_parse(&parser, argc, argv, 0, NULL, &args) != 0)
         return cr_out_of_memory(error);
-    CR_TRY(cr_schedule_output_check(&args.output, (const char *const *)args.trace.paths, args.trace.path_count, error));
+    CR_TRY(cr_schedule_output_check(&args.output, (const char *const *)args.trace.paths,
+                                    args.trace.path_count, error));
     cr_schedule *schedule;
     CR_TRY(cr_load_schedule(&args.trace, &schedule, error));
     cr_print_notes(&schedule->notes);
@@ -39,3 +42,6 @@ cr_status cr_command_convert(int argc, char **argv, cr_error *error)
     cr_schedule_free(schedule);
     return status;
 }
+
+const cr_command cr_command_convert = {"convert", "Write a trace as a schedule file, or as Chakra", &parser,
+                                       execute};

@@ -77,7 +77,8 @@ static cr_status try_replay(const cr_run_options *given, const cr_schedule *sche
         status = cr_fail(error, CR_ENVIRONMENT, "nothing was verified");
     if (status == CR_OK) {
         char line[512];
-        snprintf(line, sizeof line, "%" PRIu64 " ops verified on %" PRIu32 " rank%s with the %s back end (%s)",
+        snprintf(line, sizeof line,
+                 "%" PRIu64 " ops verified on %" PRIu32 " rank%s with the %s back end (%s)",
                  results->verdict.tally.ops, schedule->world_size, schedule->world_size > 1 ? "s" : "",
                  results->settings.backend, results->settings.description);
         print_line(true, NULL, "replay", line);
@@ -111,17 +112,19 @@ static cr_status try_fault(cr_run_options given, const cr_schedule *schedule, cr
     return status;
 }
 
-cr_status cr_command_doctor(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     arguments given = {.run = cr_run_defaults()};
     cr_settings *settings = &given.run.job.settings;
     settings->iterations = 1;
     settings->timeout_s = 120;
-    argp_parse(&parser, argc, argv, 0, NULL, &given);
+    if (argp_parse(&parser, argc, argv, 0, NULL, &given) != 0)
+        return cr_out_of_memory(error);
     if (cr_is_guest())
         return cr_fail(error, CR_BAD_INPUT, "doctor starts ranks of its own; run it without mpirun or srun");
     if (settings->verify == CR_VERIFY_OFF || settings->injected[0])
-        return cr_fail(error, CR_BAD_INPUT, "doctor tests the verifier, so it takes no --verify off or --inject");
+        return cr_fail(error, CR_BAD_INPUT,
+                       "doctor tests the verifier, so it takes no --verify off or --inject");
 
     uint32_t gpus = print_survey();
     cr_synth_options sweep = cr_synth_defaults(CR_SYNTH_SWEEP);
@@ -138,3 +141,5 @@ cr_status cr_command_doctor(int argc, char **argv, cr_error *error)
     cr_schedule_free(schedule);
     return status;
 }
+
+const cr_command cr_command_doctor = {"doctor", "Test this installation", &parser, execute};

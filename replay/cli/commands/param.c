@@ -55,7 +55,8 @@ static const struct argp_option options[] = {
     {"use-timestamp", KEY_USE_TIMESTAMP, NULL, 0, "Keep the recorded gaps between ops", 0},
     {"output-path", KEY_OUTPUT_PATH, "FOLDER", 0, "Write replayedCommsPerf.rankN.json there", 0},
     {"output-ranks", KEY_OUTPUT_RANKS, "LIST", 0, "For these ranks: all, 0,2 or 0:3", 0},
-    {"device", KEY_DEVICE, "cuda|cpu", 0, "cuda is the nccl back end, and cpu the mpi one, as is --backend gloo", 0},
+    {"device", KEY_DEVICE, "cuda|cpu", 0,
+     "cuda is the nccl back end, and cpu the mpi one, as is --backend gloo", 0},
     {"z", KEY_Z, "0|1", 0, "1 runs one op at a time", 0},
     {NULL, 'b', NULL, 0, "The same as --z 1", 0},
     {"backend", KEY_BACKEND, "NAME", OPTION_HIDDEN, NULL, 0},
@@ -132,12 +133,14 @@ static void settle(const struct argp_state *state, arguments *given)
     if (given->auto_shrink && !trace->fit.ranks)
         trace->fit.ranks = cr_launcher_size();
     if (given->auto_shrink && !cr_is_guest())
-        cr_param_not_needed("auto-shrink", "without a launcher the trace gives the world size; --ranks changes it");
+        cr_param_not_needed("auto-shrink",
+                            "without a launcher the trace gives the world size; --ranks changes it");
 }
 
 static error_t parse(int key, char *text, struct argp_state *state)
 {
-    static const cr_backend_choice backends[] = {CR_BACKEND_AUTO, CR_BACKEND_NCCL, CR_BACKEND_MPI, CR_BACKEND_MPI};
+    static const cr_backend_choice backends[] = {CR_BACKEND_AUTO, CR_BACKEND_NCCL, CR_BACKEND_MPI,
+                                                 CR_BACKEND_MPI};
     arguments *given = state->input;
     cr_run_options *run = &given->request.run;
     cr_fit_options *fit = &given->request.trace.fit;
@@ -179,10 +182,12 @@ static error_t parse(int key, char *text, struct argp_state *state)
         break;
     case KEY_OUTPUT_RANKS:
         if (!read_ranks(given->output_ranks = text, CR_MAX_RANKS, NULL))
-            argp_error(state, "--output-ranks takes all, a list such as 0,2 or a range such as 0:3, not '%s'", text);
+            argp_error(state, "--output-ranks takes all, a list such as 0,2 or a range such as 0:3, not '%s'",
+                       text);
         break;
     case KEY_DEVICE:
-        given->by_device = cr_option_choice(state, "--device", text, "cuda|cpu") ? CR_BACKEND_MPI : CR_BACKEND_NCCL;
+        given->by_device =
+            cr_option_choice(state, "--device", text, "cuda|cpu") ? CR_BACKEND_MPI : CR_BACKEND_NCCL;
         break;
     case KEY_BACKEND:
         run->backend = backends[cr_option_choice(state, "--backend", text, "auto|nccl|mpi|gloo")];
@@ -208,7 +213,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 static const struct argp_child children[] = {{.argp = &cr_request_argp}, {.argp = &cr_param_flags_argp}, {0}};
 static const struct argp parser = {
-    options, parse, .doc = "Replays a trace as run does, with the flags of PARAM's commsTraceReplay.py and comm_replay.py.",
+    options, parse,
+    .doc = "Replays a trace as run does, with the flags of PARAM's commsTraceReplay.py and comm_replay.py.",
     .children = children};
 
 static cr_status make_folders(const char *folder, cr_error *error)
@@ -234,36 +240,42 @@ static cr_status save_rank_files(const cr_request *request, const cr_results *re
     if (!results) {
         char inside[PATH_MAX + 2];
         snprintf(inside, sizeof inside, "%s/.", given->output_path);
-        return access(inside, W_OK) == 0
-                   ? CR_OK
-                   : cr_fail(error, CR_BAD_INPUT, "--output-path %s: %s", given->output_path, strerror(errno));
+        return access(inside, W_OK) == 0 ? CR_OK
+                                         : cr_fail(error, CR_BAD_INPUT, "--output-path %s: %s",
+                                                   given->output_path, strerror(errno));
     }
     bool *wanted = cr_calloc(world_size, sizeof *wanted);
     if (!wanted)
         return cr_out_of_memory(error);
     read_ranks(given->output_ranks, world_size, wanted);
     if (results->timings.events_cut)
-        fputs("note: the trace is too long to keep every rank's time for every op; those missing are null\n", stderr);
+        fputs("note: the trace is too long to keep every rank's time for every op; those missing are null\n",
+              stderr);
     cr_status status = cr_save_param_files(request->schedule, results, given->output_path, wanted, error);
     free(wanted);
     return status;
 }
 
-cr_status cr_command_param(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     static char current_folder[] = ".", json[] = "--json", last[] = "--";
     arguments given = {.request.run = cr_run_defaults(), .trace_path = current_folder, .output_ranks = "all"};
     given.request.run.job.settings.iterations = 5;
     given.request.run.job.settings.warmup = 2;
-    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &given);
+    if (argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &given) != 0)
+        return cr_out_of_memory(error);
     if (given.dry_run && cr_is_guest() && !cr_guest_leads())
         return CR_OK;
     if (given.dry_run) {
         char *with_json[] = {argv[0], json, last, given.trace_path, NULL};
         char *plain[] = {argv[0], last, given.trace_path, NULL};
-        return given.request.json ? cr_command_inspect(4, with_json, error) : cr_command_inspect(3, plain, error);
+        return given.request.json ? cr_command_inspect.execute(4, with_json, error)
+                                  : cr_command_inspect.execute(3, plain, error);
     }
     if (given.output_path && *given.output_path)
         given.request.also_save = save_rank_files;
     return cr_request_serve(&given.request, error);
 }
+
+const cr_command cr_command_param = {"param", "Run with the flags and output files of PARAM's replayers",
+                                     &parser, execute};

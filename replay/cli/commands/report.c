@@ -104,10 +104,11 @@ static cr_status render_two(const request *asked, const cr_results *old, FILE *o
     return status;
 }
 
-cr_status cr_command_report(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     request asked = {.output = "-", .rule = cr_gate_defaults};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    if (argp_parse(&parser, argc, argv, 0, NULL, &asked) != 0)
+        return cr_out_of_memory(error);
     cr_results *results = NULL;
     cr_output output = {0};
     cr_status status = cr_check_distinct(asked.output, asked.paths, CR_COUNT_OF(asked.paths), error);
@@ -125,3 +126,6 @@ cr_status cr_command_report(int argc, char **argv, cr_error *error)
     cr_results_free(results);
     return status;
 }
+
+const cr_command cr_command_report = {
+    "report", "Render saved results as text, JSON, CSV, Markdown, HTML or a timeline", &parser, execute};

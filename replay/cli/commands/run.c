@@ -9,7 +9,7 @@ static const struct argp_child children[] = {{.argp = &cr_request_argp}, {0}};
 static const struct argp parser = {.doc = "Replays a trace, verifies every result and times each op.",
                                    .children = children};
 
-cr_status cr_command_run(int argc, char **argv, cr_error *error)
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
     /* Kept in the user's order, which parsing changes. */
     char **words = cr_calloc((size_t)argc, sizeof *words);
@@ -18,8 +18,12 @@ cr_status cr_command_run(int argc, char **argv, cr_error *error)
     memcpy(words, argv + 1, (size_t)(argc - 1) * sizeof *words);
     cr_request request = {.run = cr_run_defaults()};
     request.run.words = words;
-    argp_parse(&parser, argc, argv, 0, NULL, &request);
-    cr_status status = cr_request_serve(&request, error);
+    cr_status status = argp_parse(&parser, argc, argv, 0, NULL, &request) == 0
+                           ? cr_request_serve(&request, error)
+                           : cr_out_of_memory(error);
     free(words);
     return status;
 }
+
+const cr_command cr_command_run = {"run", "Replay a trace, verify every result and time each op", &parser,
+                                   execute};

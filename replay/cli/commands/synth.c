@@ -156,19 +156,20 @@ static error_t parse(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-cr_status cr_command_synth(int argc, char **argv, cr_error *error)
+static const struct argp_child children[] = {{.argp = &cr_schedule_output_argp}, {0}};
+static const struct argp parser = {
+    .options = options,
+    .parser = parse,
+    .args_doc = "PATTERN -o FILE",
+    .doc = "Write a typical workload's schedule for any world size.\n"
+           "PATTERN is ddp, fsdp, tensor-parallel, pipeline, moe or sweep. Defaults are in brackets.",
+    .children = children,
+};
+
+static cr_status execute(int argc, char **argv, cr_error *error)
 {
-    static const struct argp_child children[] = {{.argp = &cr_schedule_output_argp}, {0}};
-    static const struct argp argp = {
-        .options = options,
-        .parser = parse,
-        .args_doc = "PATTERN -o FILE",
-        .doc = "Write a typical workload's schedule for any world size.\n"
-               "PATTERN is ddp, fsdp, tensor-parallel, pipeline, moe or sweep. Defaults are in brackets.",
-        .children = children,
-    };
     arguments args = {0};
-    if (argp_parse(&argp, argc, argv, 0, NULL, &args) != 0)
+    if (argp_parse(&parser, argc, argv, 0, NULL, &args) != 0)
         return cr_out_of_memory(error);
     CR_TRY(cr_schedule_output_check(&args.output, NULL, 0, error));
     cr_schedule *schedule;
@@ -177,3 +178,6 @@ cr_status cr_command_synth(int argc, char **argv, cr_error *error)
     cr_schedule_free(schedule);
     return status;
 }
+
+const cr_command cr_command_synth = {"synth", "Write a typical workload's schedule for any world size",
+                                     &parser, execute};

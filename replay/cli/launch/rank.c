@@ -1,6 +1,5 @@
 #include "replay/cli/launch/rank.h"
 
-#include "replay/cli/command.h"
 #include "replay/cli/launch/backends.h"
 #include "replay/cli/launch/facts.h"
 #include "replay/cli/launch/mpirun.h"
@@ -140,15 +139,14 @@ uint32_t cr_launcher_rank(void)
     return CR_NONE;
 }
 
-cr_status cr_command_rank(int argc, char **argv, cr_error *error)
+cr_status cr_rank_main(cr_error *error)
 {
-    (void)argv;
     cr_address hub;
     cr_watchdog *watchdog;
     cr_world world;
     const char *text = getenv(CR_HUB_VARIABLE);
     uint32_t rank = cr_launcher_rank();
-    if (argc != 1 || !text || !cr_address_parse(text, &hub) || rank == CR_NONE)
+    if (!text || !cr_address_parse(text, &hub) || rank == CR_NONE)
         return cr_fail(error, CR_BAD_INPUT,
                        "'rank' is how 'collreplay run' starts its ranks; every host needs the same version");
     CR_TRY(cr_watchdog_start(rank, hub.timeout_s, &watchdog, error));

@@ -12,4 +12,7 @@ int cr_rank_serve(cr_watchdog *watchdog, cr_world *world);
 /* The rank that a launcher has given this process, or CR_NONE. */
 uint32_t cr_launcher_rank(void);
 
+/* `collreplay rank`, which `run` has mpirun start. */
+cr_status cr_rank_main(cr_error *error);
+
 #endif

@@ -1,0 +1,12 @@
+# Read by CPack. Only the program's libraries are dependencies: with the GPU back end's too, as CPack's own
+# search would have it, the package could not be installed on a host without CUDA.
+if(CPACK_GENERATOR STREQUAL DEB)
+  get_filename_component(scratch ${CPACK_COLLREPLAY_PROGRAM}/../../shlibdeps ABSOLUTE)
+  file(WRITE ${scratch}/debian/control "")
+  execute_process(COMMAND dpkg-shlibdeps -O ${CPACK_COLLREPLAY_PROGRAM} WORKING_DIRECTORY ${scratch}
+                  OUTPUT_VARIABLE found ERROR_VARIABLE complaint RESULT_VARIABLE failed)
+  if(failed OR NOT found MATCHES "shlibs:Depends=([^\n]+)")
+    message(FATAL_ERROR "A .deb needs a program built against packaged libraries: ${complaint}")
+  endif()
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1}, openmpi-bin")
+endif()

@@ -1,0 +1,13 @@
+# Each bench_NAME.c is one program, which bench.py runs. They are built with the tests, and are not tests.
+file(GLOB benchmarks CONFIGURE_DEPENDS bench_*.c)
+foreach(source ${benchmarks})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE cr_cli)
+endforeach()
+
+# Plain MPI programs, which link nothing of ours.
+foreach(name bare_loop training_job)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE MPI::MPI_C)
+endforeach()
