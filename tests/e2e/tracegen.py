@@ -194,8 +194,8 @@ class Trace:
             fields: dict[str, Any] = {f"{own}_elems": size}
             if more.get("root", rank) == rank:
                 fields[f"{every}_elems"] = sum(sizes)
-                if every == "in" and not isinstance(shards, int):
-                    fields["in_splits"] = [*sizes]
+                if not isinstance(shards, int):
+                    fields[f"{every}_splits"] = [*sizes]
             parts.append((rank, fields))
         return self.add(parts, kind=kind, **more)
 

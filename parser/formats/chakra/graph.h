@@ -1,0 +1,28 @@
+/* Holds a file's nodes, and reduces them to its ops and the dependencies between those. */
+#ifndef CR_PARSER_FORMATS_CHAKRA_GRAPH_H
+#define CR_PARSER_FORMATS_CHAKRA_GRAPH_H
+
+#include "parser/formats/chakra/node.h"
+
+#define CR_CHAKRA_MAX_NODES (UINT32_C(1) << 26)
+#define CR_CHAKRA_MAX_DEPENDENCIES (UINT32_C(1) << 28)
+
+/* All zeros is empty. */
+typedef struct {
+    struct cr_chakra_vertex *vertices;
+    uint64_t *edges; /* each vertex's data dependencies, and then its control dependencies */
+    size_t vertex_count, vertex_capacity, edge_count, edge_capacity;
+    cr_rank_trace ops; /* in the order of the file; `sequence` holds the batch */
+    bool has_compute;
+} cr_chakra_graph;
+
+/* `op` is NULL for a node that is none. `batch` is 0 outside a batch. */
+cr_status cr_chakra_graph_add(cr_chakra_graph *graph, const cr_chakra_node *node, const cr_trace_op *op,
+                              int64_t batch, cr_error *error);
+
+/* Adds the ops to the trace by ascending id, but each after all that it depends on. An op's gap is how much
+ * longer the compute before it is than that before any earlier op. The graph can then only be freed. */
+cr_status cr_chakra_graph_reduce(cr_chakra_graph *graph, cr_rank_trace *trace, cr_error *error);
+void cr_chakra_graph_free(cr_chakra_graph *graph);
+
+#endif

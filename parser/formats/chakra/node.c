@@ -1,0 +1,329 @@
+/* What a node's attributes mean. */
+#include "parser/formats/chakra/graph.h"
+#include "parser/formats/chakra/host_calls.h"
+#include "parser/formats/group_file.h"
+#include "parser/formats/torch_names.h"
+#include "parser/input/json_fields.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const cr_kind cr_chakra_kinds[10] = {CR_ALL_REDUCE,     CR_REDUCE,    CR_ALL_GATHER, CR_GATHER,
+                                     CR_SCATTER,        CR_BROADCAST, CR_ALL_TO_ALL, CR_REDUCE_SCATTER,
+                                     CR_REDUCE_SCATTER, CR_BARRIER};
+
+const char *const cr_chakra_keys[CR_CHAKRA_KEY_COUNT] = {
+    [CR_CHAKRA_COMM_TYPE] = "comm_type",
+    [CR_CHAKRA_SIZE] = "comm_size",
+    [CR_CHAKRA_PG_NAME] = "pg_name",
+    [CR_CHAKRA_COMM_GROUP] = "comm_group",
+    [CR_CHAKRA_DST] = "comm_dst",
+    [CR_CHAKRA_SRC] = "comm_src",
+    [CR_CHAKRA_TAG] = "comm_tag",
+    [CR_CHAKRA_IS_CPU_OP] = "is_cpu_op",
+    [CR_CHAKRA_STREAM] = "stream",
+    [CR_CHAKRA_INVOLVED_DIM] = "involved_dim",
+    [CR_CHAKRA_SCHEMA] = "schema",
+    [CR_CHAKRA_DTYPE] = "comm_dtype",
+    [CR_CHAKRA_REDOP] = "comm_reduce_op",
+    [CR_CHAKRA_ROOT] = "comm_root",
+    [CR_CHAKRA_IN_SPLITS] = "comm_in_splits",
+    [CR_CHAKRA_OUT_SPLITS] = "comm_out_splits",
+    [CR_CHAKRA_BATCH] = "comm_batch",
+    [CR_CHAKRA_START_NS] = "comm_start_ns",
+    [CR_CHAKRA_DURATION_NS] = "comm_duration_ns",
+    [CR_CHAKRA_GAP_NS] = "comm_gap_ns",
+    [CR_CHAKRA_STEP] = "comm_step",
+    [CR_CHAKRA_WORLD_SIZE] = "world_size",
+    [CR_CHAKRA_GROUPS] = "comm_groups",
+};
+
+cr_chakra_key cr_chakra_key_named(const char *name)
+{
+    cr_chakra_key key = 0;
+    while (key < CR_CHAKRA_KEY_COUNT &&
+           (name[0] != cr_chakra_keys[key][0] || strcmp(name, cr_chakra_keys[key]) != 0))
+        key++;
+    return key;
+}
+
+struct cr_chakra_reader {
+    cr_source *source;
+    cr_rank_trace *trace;
+    cr_chakra_graph graph;
+    cr_chakra_host_calls host_calls;
+    uint64_t other_count, cpu_count;
+    bool counts_elements;
+};
+
+cr_status cr_chakra_reader_new(cr_source *source, cr_chakra_reader **reader, cr_error *error)
+{
+    cr_rank_trace *trace;
+    CR_TRY(cr_source_add_trace(source, "node", &trace, error));
+    *reader = malloc(sizeof **reader);
+    if (!*reader)
+        return cr_out_of_memory(error);
+    **reader = (cr_chakra_reader){.source = source, .trace = trace};
+    return CR_OK;
+}
+
+void cr_chakra_reader_free(cr_chakra_reader *reader)
+{
+    if (!reader)
+        return;
+    cr_chakra_graph_free(&reader->graph);
+    cr_chakra_host_free(&reader->host_calls);
+    free(reader);
+}
+
+cr_rank_trace *cr_chakra_trace(const cr_chakra_reader *reader)
+{
+    return reader->trace;
+}
+
+static bool is_communication(const cr_chakra_node *node)
+{
+    return node->type >= CR_CHAKRA_SEND && node->type <= CR_CHAKRA_COLLECTIVE;
+}
+
+bool cr_chakra_needs_details(const cr_chakra_node *node)
+{
+    return is_communication(node) || cr_chakra_host_has_inputs(node->name);
+}
+
+/* Leaves `*number` if the attribute is absent. */
+static cr_status get_number(const cr_chakra_value *attributes, cr_chakra_key key, int64_t least, int64_t most,
+                            int64_t *number, cr_error *error)
+{
+    const cr_chakra_value *value = &attributes[key];
+    if (value->is == CR_CHAKRA_ABSENT)
+        return CR_OK;
+    if (value->is != CR_CHAKRA_NUMBER)
+        return cr_fail(error, CR_BAD_INPUT, "%s is not a whole number", cr_chakra_keys[key]);
+    if (value->number < least || value->number > most)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "%s is %" PRId64 ", outside the limits of %" PRId64 " and %" PRId64,
+                       cr_chakra_keys[key], value->number, least, most);
+    *number = value->number;
+    return CR_OK;
+}
+
+/* An empty list is all ranks, which keeps a job's files from growing by the square of its size. */
+static cr_status add_groups(cr_rank_trace *trace, json_object *groups, cr_error *error)
+{
+    if (!json_object_is_type(groups, json_type_object))
+        return cr_fail(error, CR_BAD_INPUT, "it is no JSON object");
+    struct json_object_iterator at = json_object_iter_begin(groups), end = json_object_iter_end(groups);
+    for (uint32_t index; !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
+        const char *name = json_object_iter_peek_name(&at);
+        json_object *ranks = json_object_iter_peek_value(&at);
+        CR_TRY(trace->world_size && cr_json_length(ranks) == 0
+                   ? cr_group_table_add_strided(&trace->groups, name, 0, 1, trace->world_size, &index, error)
+                   : cr_group_from_json(&trace->groups, name, ranks, 0, &index, error));
+    }
+    return CR_OK;
+}
+
+cr_status cr_chakra_take_metadata(cr_chakra_reader *reader, const cr_chakra_value *attributes,
+                                  cr_error *error)
+{
+    const char *schema = attributes[CR_CHAKRA_SCHEMA].text, *text = attributes[CR_CHAKRA_GROUPS].text;
+    int64_t world_size = 0;
+    CR_TRY(get_number(attributes, CR_CHAKRA_WORLD_SIZE, 1, CR_MAX_RANKS, &world_size, error));
+    reader->trace->world_size = (uint32_t)world_size;
+    reader->counts_elements = schema && strcmp(schema, "symbolic_tensor_network") == 0;
+    if (reader->counts_elements)
+        CR_TRY(cr_notes_add(
+            &reader->trace->notes, error,
+            "STAGE wrote this trace, so comm_size is read as elements; ASTRA-sim reads it as bytes"));
+    if (!text)
+        return CR_OK;
+    json_object *groups = NULL;
+    cr_status status = cr_json_parse(text, strlen(text), &groups, error);
+    if (status == CR_OK)
+        status = add_groups(reader->trace, groups, error);
+    json_object_put(groups);
+    if (status == CR_BAD_INPUT)
+        cr_error_prefix(error, "%s", cr_chakra_keys[CR_CHAKRA_GROUPS]);
+    return status;
+}
+
+/* The functions that build an op give CR_FOUND, with `error` naming the op, if it cannot be replayed. */
+
+static cr_status take_kind(const cr_chakra_node *node, cr_trace_op *op, cr_error *error)
+{
+    if (node->type != CR_CHAKRA_COLLECTIVE) {
+        *op = cr_trace_op_new(node->type == CR_CHAKRA_SEND ? CR_SEND : CR_RECV);
+        return CR_OK;
+    }
+    int64_t type = 0;
+    if (node->attributes[CR_CHAKRA_COMM_TYPE].is == CR_CHAKRA_ABSENT)
+        return cr_fail(error, CR_BAD_INPUT, "a collective has no comm_type");
+    CR_TRY(get_number(node->attributes, CR_CHAKRA_COMM_TYPE, INT64_MIN, INT64_MAX, &type, error));
+    if (type < 0 || type >= (int64_t)CR_COUNT_OF(cr_chakra_kinds))
+        return cr_fail(error, CR_FOUND, "a collective of comm_type %" PRId64, type);
+    *op = cr_trace_op_new(cr_chakra_kinds[type]);
+    return CR_OK;
+}
+
+static cr_status take_size(const cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
+                           cr_error *error)
+{
+    const char *kind = cr_kinds[op->kind].name, *dtype = node->attributes[CR_CHAKRA_DTYPE].text;
+    int64_t size = -1;
+    unsigned parts;
+    CR_TRY(get_number(node->attributes, CR_CHAKRA_SIZE, 0, CR_MAX_BUFFER_BYTES, &size, error));
+    if (size < 0)
+        return cr_fail(error, CR_BAD_INPUT, "%s has no comm_size", kind);
+    if (dtype && !cr_torch_dtype(dtype, &op->dtype, &parts))
+        return cr_fail(error, CR_FOUND, "%s of type %.64s", kind, dtype);
+    if (!dtype && node->input_types && strstr(node->input_types, "Tensor(") &&
+        cr_torch_dtype(node->input_types, &op->dtype, &parts) && size % cr_dtypes[op->dtype].bytes)
+        op->dtype = CR_UNKNOWN_DTYPE;
+    int64_t width = reader->counts_elements || op->dtype == CR_UNKNOWN_DTYPE ? 1 : cr_dtypes[op->dtype].bytes;
+    if (size % width)
+        return cr_fail(error, CR_BAD_INPUT, "%s has %" PRId64 " bytes, which is no whole number of %s", kind,
+                       size, cr_dtypes[op->dtype].name);
+    op->in_elems = (uint64_t)(size / width);
+    if (op->dtype == CR_UNKNOWN_DTYPE && !reader->counts_elements)
+        op->flags |= CR_OP_SIZES_IN_BYTES;
+    return CR_OK;
+}
+
+static cr_status get_splits(const cr_chakra_value *attributes, cr_chakra_key key, const uint64_t **splits,
+                            uint32_t *count, cr_error *error)
+{
+    const cr_chakra_value *value = &attributes[key];
+    if (value->is != CR_CHAKRA_ABSENT && value->is != CR_CHAKRA_LIST)
+        return cr_fail(error, CR_BAD_INPUT, "%s is not a list of whole numbers", cr_chakra_keys[key]);
+    *splits = value->item_count ? (const uint64_t *)value->items : NULL;
+    *count = (uint32_t)CR_MIN(value->item_count, CR_MAX_RANKS + 1);
+    return CR_OK;
+}
+
+static cr_status take_shape(const cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
+                            cr_error *error)
+{
+    const cr_chakra_value *attributes = node->attributes;
+    const char *redop = attributes[CR_CHAKRA_REDOP].text;
+    CR_TRY(take_size(reader, node, op, error));
+    if (redop && cr_kinds[op->kind].reduces && !cr_torch_redop(redop, &op->redop))
+        return cr_fail(error, CR_FOUND, "%s with the operator %.64s", cr_kinds[op->kind].name, redop);
+    CR_TRY(get_splits(attributes, CR_CHAKRA_IN_SPLITS, &op->in_splits, &op->in_split_count, error));
+    CR_TRY(get_splits(attributes, CR_CHAKRA_OUT_SPLITS, &op->out_splits, &op->out_split_count, error));
+    /* A writer that gives the type would have given the splits. */
+    if (op->kind == CR_ALL_TO_ALL && attributes[CR_CHAKRA_DTYPE].text && !op->in_splits && !op->out_splits)
+        op->out_elems = op->in_elems;
+    int64_t root = -1, tag = 0;
+    cr_chakra_key root_key = op->kind == CR_SEND   ? CR_CHAKRA_DST
+                             : op->kind == CR_RECV ? CR_CHAKRA_SRC
+                                                   : CR_CHAKRA_ROOT;
+    CR_TRY(get_number(attributes, root_key, -1, CR_MAX_RANKS - 1, &root, error));
+    if (cr_kind_is_p2p(op->kind))
+        CR_TRY(get_number(attributes, CR_CHAKRA_TAG, INT32_MIN, UINT32_MAX, &tag, error));
+    op->root = (uint32_t)root;
+    op->tag = (int32_t)tag;
+    return CR_OK;
+}
+
+static cr_status take_group(cr_rank_trace *trace, const cr_chakra_value *attributes, cr_trace_op *op,
+                            cr_error *error)
+{
+    const cr_chakra_value *name = &attributes[CR_CHAKRA_PG_NAME], *axes = &attributes[CR_CHAKRA_INVOLVED_DIM];
+    char number[24];
+    name = name->is == CR_CHAKRA_ABSENT ? &attributes[CR_CHAKRA_COMM_GROUP] : name;
+    if (name->is == CR_CHAKRA_NUMBER)
+        snprintf(number, sizeof number, "%" PRId64, name->number);
+    if (name->is == CR_CHAKRA_NUMBER || (name->text && *name->text))
+        return cr_group_table_add(&trace->groups, name->text ? name->text : number, NULL, 0, &op->group,
+                                  error);
+    for (size_t i = 0; i < axes->item_count; i++)
+        if (!axes->items[i])
+            return cr_notes_add(&trace->notes, error,
+                                "involved_dim names axes of a simulator's topology, not ranks: ignored");
+    return CR_OK;
+}
+
+static cr_status take_times(cr_rank_trace *trace, const cr_chakra_node *node, cr_trace_op *op,
+                            cr_error *error)
+{
+    const cr_chakra_value *attributes = node->attributes;
+    const uint64_t most_micros = CR_MAX_TIME_NS / 1000;
+    cr_recorded *times = &op->recorded;
+    if (node->start_micros && node->start_micros <= most_micros)
+        times->start_ns = (int64_t)node->start_micros * 1000;
+    if (node->duration_micros && node->duration_micros <= most_micros)
+        times->duration_ns = (int64_t)node->duration_micros * 1000;
+    CR_TRY(get_number(attributes, CR_CHAKRA_START_NS, 0, CR_MAX_TIME_NS, &times->start_ns, error));
+    CR_TRY(get_number(attributes, CR_CHAKRA_DURATION_NS, 0, CR_MAX_TIME_NS, &times->duration_ns, error));
+    CR_TRY(get_number(attributes, CR_CHAKRA_GAP_NS, 0, CR_MAX_TIME_NS, &times->gap_ns, error));
+    CR_TRY(get_number(attributes, CR_CHAKRA_STEP, 0, INT64_MAX, &times->step, error));
+    const cr_chakra_value *stream = &attributes[CR_CHAKRA_STREAM];
+    return stream->is == CR_CHAKRA_NUMBER
+               ? cr_rank_trace_stream(trace, (uint64_t)stream->number, &op->stream, error)
+               : CR_OK;
+}
+
+static cr_status add_op(cr_chakra_reader *reader, const cr_chakra_node *node, cr_error *error)
+{
+    cr_rank_trace *trace = reader->trace;
+    cr_trace_op op;
+    CR_TRY(take_kind(node, &op, error));
+    op.place = node->id;
+    if (op.kind != CR_BARRIER)
+        CR_TRY(take_shape(reader, node, &op, error));
+    CR_TRY(take_group(trace, node->attributes, &op, error));
+    CR_TRY(cr_chakra_host_complete(&reader->host_calls, node, trace, &op, error));
+    CR_TRY(take_times(trace, node, &op, error));
+    /* In a file of ours, naming no group is how an op names the world. */
+    if (op.group == CR_NONE && trace->world_size && node->attributes[CR_CHAKRA_DTYPE].text)
+        CR_TRY(
+            cr_group_table_add_strided(&trace->groups, "world", 0, 1, trace->world_size, &op.group, error));
+    int64_t batch = 0;
+    if (cr_kind_is_p2p(op.kind) && node->attributes[CR_CHAKRA_BATCH].is != CR_CHAKRA_ABSENT) {
+        CR_TRY(get_number(node->attributes, CR_CHAKRA_BATCH, 0, INT64_MAX, &batch, error));
+        trace->records_batches = true;
+    }
+    return cr_chakra_graph_add(&reader->graph, node, &op, batch, error);
+}
+
+static cr_status take_node(cr_chakra_reader *reader, const cr_chakra_node *node, cr_error *error)
+{
+    if (!is_communication(node)) {
+        reader->other_count++;
+        CR_TRY(cr_chakra_host_take(&reader->host_calls, node, reader->trace, error));
+    } else if (node->attributes[CR_CHAKRA_IS_CPU_OP].number) {
+        reader->cpu_count++;
+    } else {
+        cr_status status = add_op(reader, node, error);
+        if (status == CR_OK || status == CR_ENVIRONMENT)
+            return status;
+        cr_error cause = *error;
+        CR_TRY(status == CR_FOUND ? cr_source_unsupported(reader->source, reader->trace, cause.message, error)
+                                  : cr_source_broken(reader->source, reader->trace, error));
+    }
+    return cr_chakra_graph_add(&reader->graph, node, NULL, 0, error);
+}
+
+cr_status cr_chakra_take_node(cr_chakra_reader *reader, const cr_chakra_node *node, cr_error *error)
+{
+    cr_status status = take_node(reader, node, error);
+    if (status == CR_BAD_INPUT)
+        cr_error_prefix(error, "node %" PRIu64, node->id);
+    return status;
+}
+
+cr_status cr_chakra_finish(cr_chakra_reader *reader, cr_error *error)
+{
+    cr_rank_trace *trace = reader->trace;
+    uint64_t without_kernel = reader->host_calls.count - reader->host_calls.used;
+    CR_TRY(cr_rank_trace_set_aside(trace, "they are compute, memory or metadata nodes",
+                                   reader->other_count - without_kernel, false, error));
+    CR_TRY(cr_rank_trace_set_aside(trace, "they are calls on the host for which no GPU kernel was captured",
+                                   without_kernel, false, error));
+    CR_TRY(cr_rank_trace_set_aside(trace, "they are the host's side of a communication node (is_cpu_op)",
+                                   reader->cpu_count, false, error));
+    return cr_chakra_graph_reduce(&reader->graph, trace, error);
+}
