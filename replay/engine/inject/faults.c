@@ -4,7 +4,10 @@
 #include "schema/memory.h"
 #include "verify/element.h"
 
-enum { NEAR_CALLS = 16, TAIL_FRACTION = 8 };
+enum {
+    NEAR_CALLS = 16,
+    TAIL_FRACTION = 8
+};
 
 static const cr_program *program_of(const cr_victim *victim)
 {
@@ -13,7 +16,8 @@ static const cr_program *program_of(const cr_victim *victim)
 
 static cr_victim other_call(const cr_victim *victim, uint32_t index)
 {
-    return cr_victim_of(victim->fault, victim->part.schedule, victim->rank, index, victim->seed, victim->pass);
+    return cr_victim_of(victim->fault, victim->part.schedule, victim->rank, index, victim->seed,
+                        victim->pass);
 }
 
 static uint64_t bytes_of(const cr_victim *victim, cr_side side)
@@ -40,7 +44,8 @@ static cr_strike any_output(const cr_victim *victim)
 static cr_strike written_output(const cr_victim *victim)
 {
     const cr_part *part = &victim->part;
-    return if_output(victim, !cr_part_overwrites_input(part) || (part->kind != CR_BROADCAST && part->group->size > 1));
+    return if_output(victim, !cr_part_overwrites_input(part) ||
+                                 (part->kind != CR_BROADCAST && part->group->size > 1));
 }
 
 static uint64_t result_at(const cr_pattern *pattern, uint32_t position)
@@ -49,12 +54,13 @@ static uint64_t result_at(const cr_pattern *pattern, uint32_t position)
     cr_turn turn = cr_pattern_turn(pattern, position);
     cr_value total = cr_reduction_identity(reduction);
     for (uint32_t member = 0; member < reduction->size; member++)
-        total = cr_reduction_combine(reduction, total,
-                                     cr_reduction_prepare(reduction, cr_pattern_input(pattern, &turn, member)));
+        total = cr_reduction_combine(
+            reduction, total, cr_reduction_prepare(reduction, cr_pattern_input(pattern, &turn, member)));
     return cr_reduction_finish(reduction, total);
 }
 
-static void write_results(const cr_pattern *pattern, uint32_t phase, uint64_t flip, uint8_t *to, uint64_t bytes)
+static void write_results(const cr_pattern *pattern, uint32_t phase, uint64_t flip, uint8_t *to,
+                          uint64_t bytes)
 {
     uint64_t elem_bytes = cr_dtypes[pattern->reduction.dtype].bytes, period = CR_TILE_ELEMS * elem_bytes;
     for (uint64_t at = 0; at < CR_MIN(bytes, period); at += elem_bytes) {
@@ -102,7 +108,8 @@ static void flip_output(const cr_victim *victim, uint8_t *buffer, const uint8_t 
 
 static cr_strike aim_input(const cr_victim *victim)
 {
-    bool applies = victim->part.elems[CR_INPUT] && !cr_part_overwrites_input(&victim->part) && has_bit(victim);
+    bool applies =
+        victim->part.elems[CR_INPUT] && !cr_part_overwrites_input(&victim->part) && has_bit(victim);
     return applies ? CR_STRIKES_INPUT : CR_STRIKES_NOT;
 }
 
@@ -115,7 +122,8 @@ static void flip_input(const cr_victim *victim, uint8_t *buffer, const uint8_t *
 static cr_strike aim_drop(const cr_victim *victim)
 {
     const cr_part *part = &victim->part;
-    for (uint32_t index = 0; cr_kinds[part->kind].reduces && index < cr_part_shard_count(part, CR_INPUT); index++)
+    for (uint32_t index = 0; cr_kinds[part->kind].reduces && index < cr_part_shard_count(part, CR_INPUT);
+         index++)
         if (cr_pattern_shows_all(&victim->pattern, cr_part_shard(part, CR_INPUT, index).elems))
             return CR_STRIKES_SENT;
     return CR_STRIKES_NOT;
@@ -124,7 +132,8 @@ static cr_strike aim_drop(const cr_victim *victim)
 static void drop(const cr_victim *victim, uint8_t *buffer, const uint8_t *before)
 {
     (void)before;
-    uint64_t identity = cr_value_to_bits(victim->part.shape->dtype, cr_reduction_identity(&victim->pattern.reduction));
+    uint64_t identity =
+        cr_value_to_bits(victim->part.shape->dtype, cr_reduction_identity(&victim->pattern.reduction));
     for (uint64_t i = 0; i < victim->part.elems[CR_INPUT]; i++)
         cr_element_store(buffer, i, victim->part.elem_bytes, identity);
 }
@@ -187,12 +196,13 @@ static void swap_shards(const cr_victim *victim, uint8_t *buffer, const uint8_t 
     reverse(buffer, pair.first_bytes + pair.second_bytes);
 }
 
-/* Every shard but the first lies one element early. */
+/* Every shard but the first is written one element too early, or read one too late. */
 static void shift_shards(const cr_victim *victim, uint8_t *buffer, const uint8_t *before)
 {
     shard_pair pair = first_shards(&victim->part);
     uint64_t bytes = bytes_of(victim, pair.side), by = victim->part.elem_bytes;
-    memmove(buffer + pair.first_bytes - by, buffer + pair.first_bytes, bytes - pair.first_bytes);
+    uint64_t start = pair.side == CR_OUTPUT ? pair.first_bytes - by : pair.first_bytes;
+    memmove(buffer + start, buffer + start + by, bytes - start - by);
     memcpy(buffer + bytes - by, before + bytes - by, by);
 }
 
@@ -246,8 +256,8 @@ static void wrong_peer(const cr_victim *victim, uint8_t *buffer, const uint8_t *
     }
     for (uint32_t index = 0; index < cr_part_shard_count(part, CR_OUTPUT); index++) {
         cr_shard shard = cr_part_shard(part, CR_OUTPUT, index);
-        write_results(&victim->pattern, cr_part_phase(part, shard.from, next_member(part, shard.to)), 0, buffer,
-                      shard.elems * part->elem_bytes);
+        write_results(&victim->pattern, cr_part_phase(part, shard.from, next_member(part, shard.to)), 0,
+                      buffer, shard.elems * part->elem_bytes);
         buffer += shard.elems * part->elem_bytes;
     }
 }
@@ -311,8 +321,8 @@ const cr_fault_type cr_fault_types[] = {
     {"offset", "a buffer with two shards", aim_shards, shift_shards, CR_SPOILS_DATA},
     {"root", "the output of a broadcast, reduce, gather or scatter on several ranks", aim_root, wrong_root,
      CR_SPOILS_DATA},
-    {"peer", "the output of a recv, all_to_all, scatter or reduce_scatter on several ranks", aim_peer, wrong_peer,
-     CR_SPOILS_DATA},
+    {"peer", "the output of a recv, all_to_all, scatter or reduce_scatter on several ranks", aim_peer,
+     wrong_peer, CR_SPOILS_DATA},
     {"group", "an output", any_output, wrong_group, CR_SPOILS_DATA},
     {"stale-op", "an output soon after another", aim_stale_op, stale_op, CR_SPOILS_DATA},
     {"stale-pass", "an output", any_output, stale_pass, CR_SPOILS_DATA},
@@ -328,7 +338,8 @@ const cr_fault_type cr_fault_types[] = {
 const uint32_t cr_fault_type_count = CR_COUNT_OF(cr_fault_types);
 
 const char cr_inject_help[] =
-    "Plant a fault, as FAULT[:KEY=VALUE,...]. In the data: flip, drop, double, swap, offset, root, peer, group, "
+    "Plant a fault, as FAULT[:KEY=VALUE,...]. In the data: flip, drop, double, swap, offset, root, peer, "
+    "group, "
     "stale-op, stale-pass, tail, overrun, input. In time: delay, late, hang, crash. Keys: op, rank, pass (a "
     "number or all); kind, dtype, bytes; bit; ms";
 
@@ -346,7 +357,8 @@ cr_victim cr_victim_of(const cr_fault *fault, const cr_schedule *schedule, uint3
                        uint64_t seed, uint64_t pass)
 {
     cr_part part = cr_part_of(schedule, rank, index, seed, pass);
-    return (cr_victim){fault, rank, index, seed, pass, part, cr_pattern_of(cr_pattern_key_of(schedule, part.shape), seed)};
+    return (cr_victim){
+        fault, rank, index, seed, pass, part, cr_pattern_of(cr_pattern_key_of(schedule, part.shape), seed)};
 }
 
 /* As in a class: the largest member's input. */
