@@ -1,14 +1,22 @@
 #include "replay/cli/schedule_output.h"
 
+#include "parser/formats/chakra/export.h"
 #include "replay/cli/command.h"
 #include "schema/schedule_file.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    KEY_TO = 0x180
+};
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "Where to write; - is standard output", 0},
+    {"to", KEY_TO, "FORMAT", 0, "schedule (default), or chakra, which writes FILE.RANK.et and FILE.json", 0},
     {0},
 };
 
@@ -17,6 +25,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
     cr_schedule_output *output = state->input;
     if (key == 'o')
         output->path = text;
+    else if (key == KEY_TO)
+        output->chakra = cr_option_choice(state, "--to", text, "schedule|chakra");
     else if (key == ARGP_KEY_SUCCESS && !output->path)
         argp_error(state, "say where to write, with -o FILE");
     else
@@ -31,9 +41,45 @@ static bool is_standard_output(const char *path)
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
 }
 
+typedef struct {
+    char text[PATH_MAX + 32];
+} path_text;
+
+static path_text rank_file(const char *prefix, uint32_t rank)
+{
+    path_text path;
+    snprintf(path.text, sizeof path.text, "%.*s.%" PRIu32 ".et", PATH_MAX, prefix, rank);
+    return path;
+}
+
+/* An input may be one of the files, their prefix or their folder. */
+static cr_status check_prefix(const char *prefix, const char *const *inputs, size_t input_count,
+                              cr_error *error)
+{
+    const char *slash = strrchr(prefix, '/'), *name = slash ? slash + 1 : prefix;
+    struct stat facts;
+    if (is_standard_output(prefix) || !*name || (stat(prefix, &facts) == 0 && S_ISDIR(facts.st_mode)))
+        return cr_fail(error, CR_BAD_INPUT,
+                       "%s: Chakra is a file for each rank; give their prefix, such as -o folder/job",
+                       prefix);
+    path_text first = rank_file(prefix, 0), groups, in_folder;
+    snprintf(groups.text, sizeof groups.text, "%s.json", prefix);
+    CR_TRY(cr_check_distinct(groups.text, inputs, input_count, error));
+    for (size_t i = 0; i < input_count; i++) {
+        snprintf(in_folder.text, sizeof in_folder.text, "%s/%s", inputs[i], name);
+        path_text by_prefix = rank_file(inputs[i], 0), by_folder = rank_file(in_folder.text, 0);
+        if (access(first.text, F_OK) == 0)
+            CR_TRY(cr_check_distinct(first.text, (const char *[]){inputs[i], by_prefix.text, by_folder.text},
+                                     3, error));
+    }
+    return cr_check_output(first.text, error);
+}
+
 cr_status cr_schedule_output_check(const cr_schedule_output *output, const char *const *inputs,
                                    size_t input_count, cr_error *error)
 {
+    if (output->chakra)
+        return check_prefix(output->path, inputs, input_count, error);
     if (is_standard_output(output->path) && isatty(STDOUT_FILENO))
         return cr_fail(error, CR_BAD_INPUT,
                        "a schedule file is not for a terminal; name a file, or use a pipe");
@@ -43,11 +89,27 @@ cr_status cr_schedule_output_check(const cr_schedule_output *output, const char 
     return cr_check_output(output->path, error);
 }
 
+static cr_status write_chakra(const char *prefix, const cr_schedule *schedule, cr_error *error)
+{
+    path_text beyond = rank_file(prefix, schedule->world_size);
+    if (access(beyond.text, F_OK) == 0)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "%s is of a larger job, and would be read as part of this one; choose another prefix",
+                       beyond.text);
+    cr_notes notes = {0};
+    cr_status status = cr_chakra_export(schedule, prefix, &notes, error);
+    cr_print_notes(&notes);
+    cr_notes_free(&notes);
+    return status;
+}
+
 cr_status cr_schedule_output_write(const cr_schedule_output *output, const cr_schedule *schedule,
                                    cr_error *error)
 {
-    CR_TRY(cr_schedule_save(schedule, output->path, error));
-    fprintf(stderr, "wrote %s: %" PRIu32 " ranks, %" PRIu32 " ops\n", output->path, schedule->world_size,
-            schedule->op_count);
+    CR_TRY(output->chakra ? write_chakra(output->path, schedule, error)
+                          : cr_schedule_save(schedule, output->path, error));
+    fprintf(stderr, "wrote %s%s: world size %" PRIu32 ", %" PRIu32 " op%s\n", output->path,
+            output->chakra ? ".RANK.et" : "", schedule->world_size, schedule->op_count,
+            schedule->op_count == 1 ? "" : "s");
     return CR_OK;
 }

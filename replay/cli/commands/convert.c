@@ -30,7 +30,7 @@ static const struct argp parser = {
 
 static cr_status execute(int argc, char **argv, cr_error *error)
 {
-    arguments args = {.trace.nameless_notes = true};
+    arguments args = {0};
     if (argp_parse(&parser, argc, argv, 0, NULL, &args) != 0)
         return cr_out_of_memory(error);
     CR_TRY(cr_schedule_output_check(&args.output, (const char *const *)args.trace.paths,
