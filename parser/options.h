@@ -11,7 +11,6 @@ typedef struct {
     const char *groups;    /* a file of groups, in place of one found beside the trace; or NULL */
     bool salvage;          /* keep what a truncated or broken file still holds */
     bool skip_unsupported; /* leave out ops that cannot be replayed */
-    bool nameless_notes;   /* notes name no file, since they will be saved and passed on */
     cr_fit_options fit;
 } cr_trace_options;
 

@@ -40,36 +40,36 @@ static const struct {
     uint8_t items; /* taken from the stack */
     const char *literal;
 } opcodes[256] = {
-    [0x58] = {TEXT, 4, .counted = true},
-    [0x8c] = {TEXT, 1, .counted = true},
-    [0x4b] = {UNSIGNED, 1},
-    [0x4d] = {UNSIGNED, 2},
-    [0x4a] = {SIGNED, 4},
-    [0x8a] = {SIGNED, 1, .counted = true},
-    [0x47] = {DOUBLE, 8},
-    [0x4e] = {LITERAL, .literal = "null"},
-    [0x88] = {LITERAL, .literal = "true"},
-    [0x89] = {LITERAL, .literal = "false"},
-    [0x5d] = {LIST},
-    [0x7d] = {DICT},
-    [0x29] = {TUPLE, .items = 0},
-    [0x85] = {TUPLE, .items = 1},
-    [0x86] = {TUPLE, .items = 2},
-    [0x87] = {TUPLE, .items = 3},
-    [0x74] = {TUPLE, .items = TO_MARK},
-    [0x61] = {FILL, .items = 1},
-    [0x73] = {FILL, .items = 2},
-    [0x65] = {FILL, .items = TO_MARK},
-    [0x75] = {FILL, .items = TO_MARK},
-    [0x28] = {MARK},
-    [0x94] = {REMEMBER, 0},
-    [0x71] = {REMEMBER, 1},
-    [0x72] = {REMEMBER, 4},
-    [0x68] = {RECALL, 1},
-    [0x6a] = {RECALL, 4},
-    [0x80] = {IGNORE, 1},
-    [0x95] = {IGNORE, 8},
-    [0x2e] = {STOP},
+    [0x58] = {.action = TEXT, .operand_bytes = 4, .counted = true},
+    [0x8c] = {.action = TEXT, .operand_bytes = 1, .counted = true},
+    [0x4b] = {.action = UNSIGNED, .operand_bytes = 1},
+    [0x4d] = {.action = UNSIGNED, .operand_bytes = 2},
+    [0x4a] = {.action = SIGNED, .operand_bytes = 4},
+    [0x8a] = {.action = SIGNED, .operand_bytes = 1, .counted = true},
+    [0x47] = {.action = DOUBLE, .operand_bytes = 8},
+    [0x4e] = {.action = LITERAL, .literal = "null"},
+    [0x88] = {.action = LITERAL, .literal = "true"},
+    [0x89] = {.action = LITERAL, .literal = "false"},
+    [0x5d] = {.action = LIST},
+    [0x7d] = {.action = DICT},
+    [0x29] = {.action = TUPLE, .items = 0},
+    [0x85] = {.action = TUPLE, .items = 1},
+    [0x86] = {.action = TUPLE, .items = 2},
+    [0x87] = {.action = TUPLE, .items = 3},
+    [0x74] = {.action = TUPLE, .items = TO_MARK},
+    [0x61] = {.action = FILL, .items = 1},
+    [0x73] = {.action = FILL, .items = 2},
+    [0x65] = {.action = FILL, .items = TO_MARK},
+    [0x75] = {.action = FILL, .items = TO_MARK},
+    [0x28] = {.action = MARK},
+    [0x94] = {.action = REMEMBER, .operand_bytes = 0},
+    [0x71] = {.action = REMEMBER, .operand_bytes = 1},
+    [0x72] = {.action = REMEMBER, .operand_bytes = 4},
+    [0x68] = {.action = RECALL, .operand_bytes = 1},
+    [0x6a] = {.action = RECALL, .operand_bytes = 4},
+    [0x80] = {.action = IGNORE, .operand_bytes = 1},
+    [0x95] = {.action = IGNORE, .operand_bytes = 8},
+    [0x2e] = {.action = STOP},
 };
 
 /* A scalar is its bytes in the pickle. A container is a chain of cells, since the memo lets one value stand
@@ -114,7 +114,8 @@ static cr_status malformed(machine *m)
 
 static cr_status too_deep(machine *m)
 {
-    return cr_fail(m->error, CR_BAD_INPUT, "the pickle is nested deeper than the limit of %d", CR_MAX_JSON_DEPTH);
+    return cr_fail(m->error, CR_BAD_INPUT, "the pickle is nested deeper than the limit of %d",
+                   CR_MAX_JSON_DEPTH);
 }
 
 static cr_status push(machine *m, numbers *to, uint32_t number)
@@ -339,7 +340,8 @@ static cr_status put_container(machine *m, const value *container, int depth)
     CR_TRY(put(m, is_dict ? "{" : "["));
     for (uint32_t at = container->first; at; at = m->cells[at].next) {
         if (m->json->size > m->most_json_bytes || m->visits_left-- == 0)
-            return cr_fail(m->error, CR_BAD_INPUT, "the pickle's shared values expand past the limit of %zu MiB",
+            return cr_fail(m->error, CR_BAD_INPUT,
+                           "the pickle's shared values expand past the limit of %zu MiB",
                            m->most_json_bytes >> 20);
         const value *key = is_dict ? &m->values[m->cells[at].value] : NULL;
         if (key)
@@ -366,10 +368,16 @@ cr_status cr_pickle_to_json(cr_view pickle, const char *left_out, cr_bytes *json
                             cr_error *error)
 {
     if (pickle.size > CR_MAX_PICKLE_BYTES)
-        return cr_fail(error, CR_BAD_INPUT, "the pickle is over the limit of %zu MiB", CR_MAX_PICKLE_BYTES >> 20);
+        return cr_fail(error, CR_BAD_INPUT, "the pickle is over the limit of %zu MiB",
+                       CR_MAX_PICKLE_BYTES >> 20);
     size_t most = CR_MIN(GROWTH * pickle.size + (1 << 20), 2 * CR_MAX_PICKLE_BYTES);
-    machine m = {.pickle = pickle, .cell_count = 1, .left_out = left_out, .json = json,
-                 .most_json_bytes = most, .visits_left = most, .error = error};
+    machine m = {.pickle = pickle,
+                 .cell_count = 1,
+                 .left_out = left_out,
+                 .json = json,
+                 .most_json_bytes = most,
+                 .visits_left = most,
+                 .error = error};
     cr_status status = load(&m, truncated);
     if (status == CR_OK && *truncated)
         status = close_open_containers(&m);

@@ -191,7 +191,7 @@ static cr_status read_lines(reader *r)
  * also occurs with the same process id. */
 static void merge_processes(reader *r)
 {
-    for (process *p = r->processes; p < r->processes + r->process_count; p++)
+    for (process *p = r->processes; p && p < r->processes + r->process_count; p++)
         for (size_t size = strlen(p->name.host), start = 1; start < size; start++) {
             cr_process shorter = cr_process_named(p->name.host + start, size - start, p->name.pid);
             uint32_t known = cr_key_index_find(&r->process_index, &shorter, sizeof shorter);

@@ -1,0 +1,237 @@
+"""Writes the first inputs of every fuzz target: seeds.py FOLDER. It needs tests/e2e on PYTHONPATH."""
+
+import gzip
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from dumpgen import entry, finished, job_dumps
+from loggen import comms, subgroup, world
+from tracegen import Trace
+
+DATA = Path(__file__).resolve().parents[1] / "data"
+CALLS_PER_SEED = 3
+
+
+def job(files: Iterable[bytes | str]) -> bytes:
+    """The files of several ranks, as fuzz_trace.c takes them."""
+    return b"\n<next file>\n".join(file.encode() if isinstance(file, str) else file for file in files)
+
+
+def flight_recorder() -> Iterator[bytes]:
+    end = entry("coalesced", 0, p2p_seq_id=1, is_p2p=True)
+    lists = {"input_sizes": [[1], [2]], "output_sizes": [[1], [2]], "duration_ms": 0.5}
+    jobs = [
+        [[*finished([1]), entry("all_reduce", 2)], finished([1])],
+        [[entry("send 0->1", 1), entry("recv 0<-1", 1), end], [entry("recv 1<-0", 1, elems=3)]],
+        [[entry("all_reduce", 1), entry("gather", 1, "1")], [entry("scatter", 1, "1"), entry("barrier", 1)]],
+        [[entry("all_to_all", 1, done=True, **lists), entry("gloo:all_gather", 2, done=True)]] * 2,
+        [finished([1, 2, 3]), finished([2, 3, 4])],
+    ]
+    for form in ("json", "pickle", "pickle4"):
+        yield from (job(job_dumps(ranks, {"1": [0, 1]}, form)) for ranks in jobs)
+
+
+def nccl_log() -> Iterator[bytes]:
+    ranks = world(3)
+    pair = subgroup(ranks[1:], 0xDEF)
+    yield job(["".join(m.init() + m.op("AllReduce", 8) + m.op("Scatter", 2, root=1) for m in ranks)])
+    splits = [
+        m.split(parent, 5) + m.op("AllGather", 4, 9) + m.destroy()
+        for m, parent in zip(pair, ranks[1:], strict=True)
+    ]
+    yield job(["".join([*(m.init() for m in ranks), *splits])])
+    ring = [m.op("Send", 4, root=(m.rank + 1) % 3) + m.op("Recv", 4, root=(m.rank + 2) % 3) for m in ranks]
+    yield job(
+        [
+            "".join(
+                m.old_init() + m.call("ncclGroupStart") + ring[m.rank] + m.call("ncclGroupEnd") for m in ranks
+            )
+        ]
+    )
+    yield gzip.compress(job(["\x1b[0m-1" + ring[0][:90] + ring[1] + ranks[2].init() + ring[2]]))
+
+
+def nccl_inspector() -> Iterator[bytes]:
+    ranks = world(2)
+    lines = [
+        m.inspected(name, number, 64) for number in (0, 1) for name in ("AllReduce", "Gather") for m in ranks
+    ]
+    transfers = [ranks[0].inspected("Send", 0, 8, peer=1), ranks[1].inspected("Recv", 0, 8, peer=0)]
+    yield job(["".join(lines[1:])])
+    yield job(["".join(lines[:2] + transfers)])
+    yield json.dumps([json.loads(line) for line in lines[:2]], indent=1).encode()
+
+
+def param_basic() -> Iterator[bytes]:
+    pair = {"src_rank": 0, "dst_rank": 1, "use_batch": True}
+    files: list[list[dict[str, Any]]] = [
+        [{"comms": "init", "pg_id": 1, "global_ranks": [2, 0, 1]}, comms("gather", 2, 6, pg_id=1, root=1)],
+        [
+            comms("all_reduce", 4, req=1, world_size=2),
+            {"compute": "gemm", "mm_dim": 64},
+            {"comms": "wait", "req": 1},
+        ],
+        [comms("all_to_allv", 4, in_split=[2, 2], out_split=[2, 2], startTime_ns=5), {"comms": "wait"}],
+        [comms("isend", 4, **pair), comms("irecv", 4, **pair), {"comms": "batch_isend_irecv", "req": 2}],
+        [
+            {"compute": "x", "recipe_by_rank": {"0": [{"m": 1, "n": 2, "k": 3}]}},
+            comms("reduce", 1, reduction_op="max"),
+        ],
+    ]
+    yield from (json.dumps(file).encode() for file in files)
+
+
+def small_traces() -> Iterator[Trace]:
+    trace = Trace(3)
+    pending = trace.all_reduce(10, group=trace.group([2, 0]), wait=False, stream=7)
+    trace.compute(5)
+    trace.all_gather([3, 0, 5])
+    trace.wait(pending)
+    yield trace
+    trace = Trace(2)
+    trace.all_to_all([[1, 2], [3, 4]], dtype="bfloat16")
+    trace.scatter([1, 2], root=1)
+    yield trace
+    trace = Trace(2)
+    trace.batch([(0, 1, 4), (1, 0, 4)])
+    trace.transfer(1, 0, 3)
+    trace.barrier()
+    yield trace
+
+
+def chakra() -> Iterator[bytes]:
+    yield from (job(map(trace.encode, range(trace.world_size))) for trace in small_traces())
+
+
+def chakra_json() -> Iterator[bytes]:
+    def typed(value: object) -> dict[str, object]:
+        if isinstance(value, list):
+            return {"int64List": {"values": [str(item) for item in value]}}
+        return {"stringVal": value} if isinstance(value, str) else {"int64Val": str(value)}
+
+    def text(trace: Trace, rank: int) -> str:
+        types = {"compute": "COMP_NODE", "send": "COMM_SEND_NODE", "recv": "COMM_RECV_NODE"}
+        nodes = [
+            {
+                "id": str(call.id),
+                "type": types.get(call.kind, "COMM_COLL_NODE"),
+                "dataDeps": [str(earlier) for earlier in call.after],
+                "attr": [
+                    {"name": key} | typed(value)
+                    for key, value in call.attributes().items()
+                    if value is not None
+                ],
+            }
+            for call in trace.programs[rank].calls
+        ]
+        return "".join(map(json.dumps, [{"version": "0.0.4"}, *nodes]))
+
+    yield from (job(text(trace, rank) for rank in range(trace.world_size)) for trace in small_traces())
+
+
+def unpacked(path: Path) -> bytes:
+    return subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
+
+
+def recorded(prefix: str, key: str) -> Iterator[bytes]:
+    """A few calls at a time from the recorded jobs, whose whole files are too large to mutate well."""
+    for name, ranks in (("ddp", 2), ("fsdp", 2), ("pipeline", 4), ("zoo", 1)):
+        files = [
+            json.loads(unpacked(DATA / "recorded" / name / f"{prefix}.{rank}.json.zst"))
+            for rank in range(ranks)
+        ]
+        kept = [
+            [
+                [r for r in file[key] if word in r.get("name", "")]
+                for word in ("c10d", "gloo:", "process_group")
+            ]
+            for file in files
+        ]
+        for first in range(0, min(len(kept[0][0]), 20 if name == "zoo" else 6), CALLS_PER_SEED):
+            part = slice(first, first + CALLS_PER_SEED)
+            yield job(
+                json.dumps(file | {key: groups + calls[part] + work[part]})
+                for file, (calls, work, groups) in zip(files, kept, strict=True)
+            )
+
+
+def pytorch_et() -> Iterator[bytes]:
+    yield from recorded("et", "nodes")
+    tensor = [[1, 2, 0, 8, 4, "cuda:0"]]
+    values = [tensor, [3, False], ["0", "default_pg"], 0, "allreduce", [], [], 0, 1, 2]
+    inputs = {"values": values, "shapes": [[[8]]], "types": ["GenericList[Tensor(float)]"]}
+    node = {"id": 5, "name": "record_param_comms", "ctrl_deps": 1, "inputs": inputs, "outputs": inputs}
+    wait = node | {
+        "id": 6,
+        "inputs": inputs | {"values": [[3, False], ["0", ""], 0, "wait", [], [], -1, -1, 1]},
+    }
+    yield job([json.dumps({"schema": "1.1.1-chakra.0.0.4", "nodes": [node, wait]})] * 2)
+    yield b'{"schema":"1.0.1","nodes":[{"id":2,"name":"a "b" \\q","parent":1,"inputs":[]} {"id":3,"name":,}]}'
+
+
+def kineto() -> Iterator[bytes]:
+    yield from recorded("kineto", "traceEvents")
+    args = {
+        "External id": 4,
+        "Collective name": "all_to_allv",
+        "dtype": "Float",
+        "In msg nelems": 8,
+        "Out msg nelems": 8,
+        "Group size": 2,
+        "In split size": "[4, 4]",
+        "Out split size": "[4, 4]",
+        "Process Group Name": "0",
+        "Process Group Ranks": "[0, 1]",
+    }
+    event = {
+        "ph": "X",
+        "cat": "cpu_op",
+        "name": "record_param_comms",
+        "pid": 1,
+        "tid": 1,
+        "ts": 5.5,
+        "dur": 9,
+    }
+    kernel = event | {"cat": "kernel", "name": "ncclDevKernel_SendRecv", "args": args | {"stream": 7}}
+    events = [event | {"args": args}, kernel, event | {"cat": "user_annotation", "name": "nccl:all_to_all"}]
+    yield job(
+        json.dumps({"distributedInfo": {"rank": r, "world_size": 2}, "traceEvents": events}) for r in (0, 1)
+    )
+
+
+def own_files(folder: str) -> Iterator[bytes]:
+    contents = (path.read_bytes() for path in sorted((DATA / folder).iterdir()))
+    yield from (content for content in contents if content.startswith(b"\x89CRP"))
+
+
+TARGETS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "flight-recorder": flight_recorder,
+    "pytorch-et": pytorch_et,
+    "kineto": kineto,
+    "param-basic": param_basic,
+    "nccl-inspector": nccl_inspector,
+    "nccl-log": nccl_log,
+    "chakra-et": chakra,
+    "chakra-json": chakra_json,
+    "schedule": lambda: own_files("schedules"),
+    "results": lambda: own_files("results"),
+    "groups": lambda: [b'{"1": [0, 1], "two": ["2", 5, 3], "3": "[0, 2, ...]"}'],
+}
+
+
+def main() -> None:
+    for target, seeds in TARGETS.items():
+        folder = Path(sys.argv[1]) / target
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / f"seed-{number}").write_bytes(seed)
+        if not any(folder.iterdir()):
+            sys.exit(f"{target} has no seeds")
+
+
+if __name__ == "__main__":
+    main()
