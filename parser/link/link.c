@@ -208,7 +208,8 @@ static cr_status link_all(cr_linker *linker)
         if (linker->is_suspect[rank])
             CR_TRY(cr_rank_set_add(&linked->findings.suspects, &rank, 1, linker->error));
     CR_TRY(report_missing(linker));
-    if (linked->findings.count == 0 && linker->op_count == 0)
+    linked->is_too_vague = linked->findings.count == 0 && linker->op_count == 0;
+    if (linked->is_too_vague)
         return cr_fail(linker->error, CR_BAD_INPUT, "%s: no op is recorded by all its members",
                        input->ranks->path);
     bool builds = linked->findings.count == 0 && !input->check_only;

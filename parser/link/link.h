@@ -21,7 +21,8 @@ typedef struct {
 typedef struct {
     cr_schedule *schedule; /* sealed, with all the notes; NULL if there are findings */
     cr_findings findings;
-    cr_notes notes; /* the input's, the readers', what they set aside, and what linking assumed */
+    cr_notes notes;    /* the input's, the readers', what they set aside, and what linking assumed */
+    bool is_too_vague; /* with CR_BAD_INPUT: the files are sound, but record too little for a replay */
     uint32_t world_size;
     cr_group_table groups; /* every group that a file declares or an op uses */
     uint32_t **origins;    /* if kept, with a schedule: by rank and call, the op's index in its trace */

@@ -224,7 +224,8 @@ static cr_status settle_uneven(const matrix *grid)
     meeting->linker->assumed[CR_ASSUMED_SPLITS] += is_guess ? meeting->count : 0;
     if (!meeting->needs_shape)
         return CR_OK;
-    if (is_guess && grid->size > MOST_GUESSED_MEMBERS)
+    meeting->linker->linked->is_too_vague = is_guess && grid->size > MOST_GUESSED_MEMBERS;
+    if (meeting->linker->linked->is_too_vague)
         return cr_fail(
             meeting->linker->error, CR_BAD_INPUT,
             "%s: an uneven all_to_all whose splits are not recorded is past the limit of %d members",

@@ -157,6 +157,7 @@ static size_t find_ware(const market *open, const offer *wanted)
 
 static cr_status report_choice(const cr_linker *linker, cr_call_ref call, uint32_t one, uint32_t other)
 {
+    linker->linked->is_too_vague = true;
     return cr_fail(linker->error, CR_BAD_INPUT,
                    "%s: the peer of this %s is not recorded, and could be rank %" PRIu32 " or rank %" PRIu32
                    "; give the transfers different tags, or trace them in a format that names both ends",

@@ -156,6 +156,7 @@ cr_status cr_meeting_fault(cr_meeting *meeting, const cr_party *party, const uin
 cr_status cr_meeting_lacks_size(const cr_meeting *meeting)
 {
     const cr_linker *linker = meeting->linker;
+    linker->linked->is_too_vague = true;
     return cr_fail(linker->error, CR_BAD_INPUT,
                    "%s: no file records the size of this %s; torch.profiler needs record_shapes=True",
                    cr_link_place(linker, meeting->parties->call).text, cr_kinds[meeting->parties->kind].name);

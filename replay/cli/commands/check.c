@@ -1,0 +1,120 @@
+/* collreplay check: whether a trace would run, or why its job hung. */
+#include "replay/cli/command.h"
+#include "replay/cli/trace_options.h"
+#include "replay/report/emit.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    cr_trace_options trace;
+    bool json;
+} arguments;
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    arguments *args = state->input;
+    if (key != ARGP_KEY_INIT)
+        return ARGP_ERR_UNKNOWN;
+    state->child_inputs[0] = &args->json;
+    state->child_inputs[1] = &args->trace;
+    return 0;
+}
+
+static const struct argp_child children[] = {{.argp = &cr_json_argp}, {.argp = &cr_trace_argp}, {0}};
+static const struct argp parser = {
+    .parser = parse,
+    .doc = "Say whether a trace would run, or why its job hung. Nothing is run.\n"
+           "Exits 1 if ranks disagree, are missing, or wait for each other.",
+    .children = children,
+};
+
+static void emit_ranks(cr_emitter *json, const char *key, const cr_rank_set *set)
+{
+    cr_emit_open(json, key, '[');
+    for (size_t i = 0; i < set->count; i++)
+        cr_emit_count(json, NULL, set->ranks[i]);
+    cr_emit_close(json, ']');
+}
+
+static void print_json(const cr_findings *findings, const cr_notes *notes)
+{
+    cr_emitter json = {.out = stdout, .line_depth = 2};
+    cr_emit_open(&json, NULL, '{');
+    cr_emit_open(&json, "findings", '[');
+    for (size_t i = 0; i < findings->count; i++) {
+        const cr_finding *finding = &findings->items[i];
+        cr_emit_open(&json, NULL, '{');
+        cr_emit_text(&json, "kind", cr_finding_names[finding->kind]);
+        emit_ranks(&json, "ranks", &finding->ranks);
+        cr_emit_text(&json, "message", finding->message);
+        cr_emit_close(&json, '}');
+    }
+    cr_emit_close(&json, ']');
+    json.line_depth = 1;
+    emit_ranks(&json, "suspect_ranks", &findings->suspects);
+    json.line_depth = 2;
+    cr_emit_open(&json, "notes", '[');
+    for (size_t i = 0; i < notes->count; i++)
+        cr_emit_text(&json, NULL, notes->lines[i]);
+    cr_emit_close(&json, ']');
+    cr_emit_close(&json, '}');
+}
+
+static void print_text(const cr_trace *trace, const cr_findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        printf("%s: %s\n", cr_finding_names[findings->items[i].kind], findings->items[i].message);
+    if (findings->suspects.count)
+        printf("suspect rank%s: %s\n", findings->suspects.count == 1 ? "" : "s",
+               cr_text_ranks(findings->suspects.ranks, findings->suspects.count).text);
+    if (findings->count)
+        return;
+    size_t ranks = trace->schedule ? trace->schedule->world_size : trace->rank_count;
+    uint64_t calls = 0;
+    for (size_t i = 0; i < ranks; i++)
+        calls += trace->schedule ? trace->schedule->programs[i].call_count : trace->ranks[i].op_count;
+    printf("no faults in %" PRIu64 " call%s on %zu rank%s\n", calls, calls == 1 ? "" : "s", ranks,
+           ranks == 1 ? "" : "s");
+}
+
+/* A schedule has proved itself sound by being sealed. */
+static cr_status find_faults(const cr_trace_options *options, cr_trace *trace, cr_linked *linked,
+                             cr_error *error)
+{
+    CR_TRY(cr_read_trace(options, trace, error));
+    if (trace->schedule || cr_fit_is_asked(&options->fit)) {
+        cr_status status = cr_fit_trace(options, trace, error);
+        if (status != CR_FOUND)
+            return status;
+    }
+    cr_link_input input = cr_trace_link_input(trace);
+    input.check_only = true;
+    input.allow_missing = options->fit.ranks || options->fit.fill;
+    return cr_link(&input, linked, error);
+}
+
+static cr_status execute(int argc, char **argv, cr_error *error)
+{
+    arguments args = {0};
+    if (argp_parse(&parser, argc, argv, 0, NULL, &args) != 0)
+        return cr_out_of_memory(error);
+    cr_trace trace = {0};
+    cr_linked linked = {0};
+    cr_status status = find_faults(&args.trace, &trace, &linked, error);
+    if (status == CR_OK || status == CR_FOUND) {
+        const cr_notes *notes = trace.schedule ? &trace.schedule->notes : &linked.notes;
+        error->message[0] = '\0';
+        cr_print_notes(notes);
+        if (args.json)
+            print_json(&linked.findings, notes);
+        else
+            print_text(&trace, &linked.findings);
+    }
+    cr_linked_free(&linked);
+    cr_trace_free(&trace);
+    return status;
+}
+
+const cr_command cr_command_check = {"check", "Say whether a trace would run, or why its job hung", &parser,
+                                     execute};
