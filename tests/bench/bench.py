@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import nccl_host
 import replaying
 from measure import HEADER, Plan, Row
 
@@ -17,6 +18,7 @@ SUITES: dict[str, Suite] = {
     "delay": replaying.planted_delay,
     "pacing": replaying.pacing,
     "ranks": replaying.many_ranks,
+    "nccl": nccl_host.host_cost,
 }
 SLOW_SUITES: dict[str, Suite] = {"buffers": replaying.buffers}
 

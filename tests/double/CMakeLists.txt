@@ -38,3 +38,14 @@ endif()
 
 add_executable(misuse misuse.c)
 target_link_libraries(misuse PRIVATE double_nccl MPI::MPI_C)
+
+# The idle library stands before the double, and must pass on the names that it does not define.
+double_library(double_idle libidle.so host_cost/idle.c)
+target_link_libraries(double_idle PUBLIC double_nccl)
+target_link_options(double_idle PUBLIC LINKER:--no-as-needed)
+add_executable(host_cost host_cost/main.c)
+collreplay_expose(host_cost PRIVATE tests/double)
+target_link_libraries(host_cost PRIVATE double_idle cr_backend ${CMAKE_DL_LIBS})
+target_compile_definitions(host_cost PRIVATE MODULE_FILE="$<TARGET_FILE:collreplay-nccl>"
+                                             IDLE_FILE="$<TARGET_FILE:double_idle>")
+add_dependencies(host_cost collreplay-nccl)

@@ -1,0 +1,231 @@
+"""How the nccl back end puts a trace on streams, seen from the double.
+
+Times are held only to lower bounds and to order, which a busy machine cannot break.
+"""
+
+from functools import partial
+
+import pytest
+from cases import Case, arithmetic, overlap, shapes
+from double_log import replay
+from harness import DOUBLE, execute
+from tracegen import Trace
+
+MODES = ["", "--kernels off", "--graph", "--graph --kernels off", "--timer host"]
+
+
+@pytest.fixture
+def run(double, tmp_path):
+    return partial(replay, double, tmp_path)
+
+
+def sums(count, elems=10):
+    trace = Trace(2)
+    for _ in range(count):
+        trace.all_reduce(elems)
+    return trace
+
+
+def two_groups(wait=False):
+    trace = Trace(2)
+    trace.all_reduce(10, wait=wait)
+    trace.all_gather(10, group=trace.group([0, 1]), wait=wait)
+    return trace
+
+
+def timed_pair(replayed):
+    replayed.outcome.expect()
+    return replayed.work("ncclAllReduce")[-1], replayed.work("ncclAllGather")[-1]
+
+
+def overlaps(first, second):
+    return first["start_ns"] < second["end_ns"] and second["start_ns"] < first["end_ns"]
+
+
+@pytest.mark.parametrize("mode", [*MODES[1:], "--step-only", "--graph --step-only"])
+def test_every_mode_verifies_overlapping_ops_in_several_passes(double, tmp_path, mode):
+    summary = Case(overlap, 3).run(double, tmp_path, *mode.split(), "--verify", "every", "--iters", 2)
+    assert summary["kernels"] == ("--kernels off" not in mode)
+    assert summary["timer"] == ("host" if "host" in mode else "device")
+
+
+@pytest.mark.parametrize("mode", ["--kernels off", "--graph"])
+def test_all_shapes_verify(double, tmp_path, mode):
+    Case(shapes, 3).run(double, tmp_path, *mode.split())
+
+
+def test_the_host_checks_every_type(double, tmp_path):
+    Case(arithmetic, 2).run(double, tmp_path, "--kernels", "off")
+
+
+def test_the_oldest_nccl_runs_all_shapes(double, tmp_path):
+    summary = Case(shapes, 3).run(double, tmp_path, env={"DOUBLE_NCCL_VERSION": "21801"})
+    assert "NCCL 2.18.1" in summary["backend_description"]
+
+
+def test_non_blocking_communicators_are_waited_for(double, tmp_path):
+    Case(shapes, 2).run(double, tmp_path, env={"DOUBLE_IN_PROGRESS": "3"})
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_one_wrong_bit_from_nccl_is_found_at_its_element(run, mode):
+    """The bit lies in the last element of the first 4 MiB, where the host's checks change pieces."""
+    element = 2**20 - 1
+    flip = {"DOUBLE_RANK": 1, "DOUBLE_FLIP": f"2:{4 * element}:0"}
+    verify = run(sums(3, 2**20 + 5000), *mode.split(), **flip).outcome.expect(3).json["verify"]
+    assert [(f["rank"], f["index"], f["element"]) for f in verify["failures"]] == [(1, 1, element)]
+    assert verify["failures"][0]["actual"] != verify["failures"][0]["expected"]
+
+
+def test_a_planted_fault_strikes_inside_a_graph(run):
+    verify = run(sums(3), "--graph", "--inject", "flip:op=2,rank=0").outcome.expect(3).json["verify"]
+    assert [(f["rank"], f["index"]) for f in verify["failures"]] == [(0, 2)]
+
+
+def test_kernels_off_launches_none(run):
+    assert {"cr_fill", "cr_check"} <= set(run(sums(1), "--kernels", "on").calls())
+    replayed = run(sums(1), "--kernels", "off", "--inject", "delay:ms=1")
+    assert replayed.summary["verify"]["status"] == "pass"
+    assert not [call for call in replayed.calls() if call.startswith("cr_")]
+
+
+@pytest.mark.parametrize("mode", ["", "--graph"])
+def test_ops_recorded_as_overlapping_overlap(run, mode):
+    replayed = run(two_groups(), *mode.split(), "--verify", "off", DOUBLE_OP_US=300_000)
+    first, second = timed_pair(replayed)
+    assert overlaps(first, second)
+    assert first["stream"] != second["stream"] and first["comm"] != second["comm"]
+    assert replayed.summary["environment"]["NCCL_LAUNCH_ORDER_IMPLICIT"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("wait", "options", "env", "note"),
+    [
+        (True, [], {}, None),
+        (False, ["--blocking"], {}, None),
+        (False, [], {"DOUBLE_NCCL_VERSION": 22501}, "before NCCL 2.26"),
+        (False, [], {"NCCL_LAUNCH_ORDER_IMPLICIT": 0}, "with NCCL_LAUNCH_ORDER_IMPLICIT off"),
+    ],
+)
+def test_ops_that_must_not_overlap_do_not(run, wait, options, env, note):
+    replayed = run(two_groups(wait), *options, DOUBLE_OP_US=20_000, **env)
+    first, second = timed_pair(replayed)
+    assert first["end_ns"] <= second["start_ns"]
+    assert replayed.noted(note) if note else not replayed.noted("lose their overlap")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_op_is_charged_its_own_delay(run, mode):
+    trace = Trace(2)
+    for elems in (1, 2, 3):
+        trace.all_reduce(elems)
+    options = (*mode.split(), "--verify", "off", "--iters", 2, "--inject", "delay:op=1,ms=100")
+    summary = run(trace, *options).summary
+    latency_us = {c["bytes"]: c["latency_us"]["min"] for c in summary["classes"]}
+    assert summary["step_us"]["min"] >= latency_us[8] >= 100_000
+    assert max(latency_us[4], latency_us[12]) < latency_us[8] / 2
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_gap_follows_what_was_waited_for_and_holds_what_comes_after(run, mode):
+    trace = Trace(2)
+    trace.all_reduce(10)
+    trace.compute(60_000)
+    trace.all_gather(10, group=trace.group([0, 1]))
+    replayed = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", DOUBLE_OP_US=5000)
+    before, after = timed_pair(replayed)
+    (gap,) = replayed.work("cudaLaunchHostFunc" if "off" in mode else "cr_delay")
+    assert before["end_ns"] <= gap["start_ns"] <= gap["end_ns"] - 60_000_000
+    assert gap["end_ns"] <= after["start_ns"]
+    assert replayed.summary["step_us"]["min"] >= 70_000
+    assert replayed.noted("each compute gap is a host function") == ("off" in mode)
+
+
+def test_a_gap_overlaps_an_op_that_was_not_waited_for(run):
+    trace = Trace(2)
+    trace.all_reduce(10, wait=False)
+    trace.compute(300_000)
+    trace.all_gather(10)
+    replayed = run(trace, "--pace", "trace", "--verify", "off", DOUBLE_OP_US=200_000)
+    assert overlaps(timed_pair(replayed)[0], replayed.work("cr_delay")[0])
+
+
+@pytest.mark.parametrize("mode", ["--step-only", "--timer host"])
+def test_a_gap_longer_than_the_timeout_is_no_hang(run, mode):
+    trace = sums(1)
+    trace.compute(2_000_000)
+    trace.all_reduce(10)
+    summary = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", "--timeout", 1.5).summary
+    assert summary["step_us"]["min"] >= 2_000_000
+
+
+def test_a_bare_pass_is_captured_once_and_the_verified_one_apart(run):
+    replayed = run(sums(4), "--graph", "--iters", 5)
+    calls = replayed.calls()
+    assert replayed.summary["classes"][0]["samples"] == 4 * 5
+    assert (calls.count("cudaStreamBeginCapture"), calls.count("cudaGraphLaunch")) == (2, 6)
+    assert (calls.count("ncclAllReduce"), len(replayed.work("ncclAllReduce"))) == (4 * 2, 4 * 6)
+
+
+def timed_loop(replayed, count):
+    """The calls from the last pass's first op to its last."""
+    replayed.outcome.expect()
+    calls = replayed.calls()
+    places = [place for place, call in enumerate(calls) if call == "ncclAllReduce"]
+    return calls[places[-count] : places[-1] + 1]
+
+
+def test_the_timed_loop_neither_allocates_nor_waits(run):
+    one_op = ["ncclAllReduce", "cudaEventRecordWithFlags", "cudaEventRecordWithFlags"]
+    assert timed_loop(run(sums(100)), 100) == (one_op * 100)[:-2]
+
+
+def test_step_only_leaves_out_the_events_of_ops(run):
+    replayed = run(sums(100), "--step-only")
+    loop = timed_loop(replayed, 100)
+    assert len(loop) == 100 + 100 // 16  # untimed marks, for the watchdog
+    assert replayed.calls().count("cudaEventElapsedTime") == 2  # one for each pass
+
+
+@pytest.mark.parametrize("mode", ["", "--step-only"])
+def test_a_long_pass_reuses_its_events(run, mode):
+    replayed = run(sums(700), *mode.split(), DOUBLE_OP_US=100, DOUBLE_JITTER_US=0)
+    assert replayed.summary["step_us"]["min"] >= 700 * 100
+    assert replayed.calls().count("cudaEventCreateWithFlags") < 400
+    assert not [call for call in timed_loop(replayed, 700) if "Synchronize" in call or "alloc" in call]
+    if not mode:
+        (only,) = replayed.summary["classes"]
+        assert only["samples"] == 700 and only["latency_us"]["min"] >= 100
+
+
+def test_ops_get_nvtx_ranges(run):
+    profiler = DOUBLE / "libnvtx-log.so"
+    if not profiler.exists():
+        pytest.skip("this build has no NVTX: its headers were not found")
+    trace = sums(1)
+    trace.batch([(0, 1, 5), (1, 0, 5)])
+    trace.barrier()
+    replayed = run(trace, "--verify", "off", NVTX_INJECTION64_PATH=profiler)
+    replayed.outcome.expect()
+    ranges = [(line["push"], line["payload"]) for line in replayed.lines("push")]
+    assert ranges == [("all_reduce", 0), ("batch", 1), ("barrier", 3)]
+    assert len(replayed.lines("pop")) == 3
+
+
+def test_reductions_that_nccl_lacks_are_replaced_with_a_note(run):
+    trace = Trace(2)
+    trace.all_reduce(100, dtype="int16")
+    for op in ("band", "bor", "bxor"):
+        trace.all_reduce(100, op, dtype="int32")
+        trace.all_reduce(100, op, dtype="bool")
+    replayed = run(trace)
+    assert replayed.summary["verify"]["status"] == "pass"
+    assert replayed.noted("as sum of float16")
+    assert sum("nccl has no" in note for note in replayed.summary["notes"]) == 5
+
+
+@pytest.mark.parametrize(("mode", "cuda_calls"), [("timed", 4), ("step-only", 2 / 16)])
+def test_a_pass_takes_nothing_from_the_heap(double, mode, cuda_calls):
+    cost = execute(DOUBLE.parent / "host_cost", mode, 2000, env=double.env).expect().json
+    assert (cost["allocations"], cost["device_waits"], cost["nccl_calls"]) == (0, 0, cost["ops"])
+    assert cost["cuda_calls_per_op"] == pytest.approx(cuda_calls, abs=0.01)

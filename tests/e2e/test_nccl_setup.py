@@ -1,0 +1,147 @@
+"""What the nccl back end does when its devices, libraries or plugins are not as they should be."""
+
+from functools import partial
+
+import pytest
+from double_log import replay
+from harness import DOUBLE, collreplay
+from tracegen import Trace
+
+
+def small(world_size=2, elems=10, dtype="float32"):
+    trace = Trace(world_size)
+    for _ in range(3):
+        trace.all_reduce(elems, dtype=dtype)
+    return trace
+
+
+@pytest.fixture
+def run(double, tmp_path):
+    return partial(replay, double, tmp_path)
+
+
+def refusal(replayed, code=5):
+    err = replayed.outcome.expect(code).err
+    assert "double:" not in err
+    return err
+
+
+@pytest.mark.usefixtures("double")
+def test_the_real_runtime_without_a_gpu_says_why(tmp_path):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    err = collreplay("run", "--backend", "nccl", small().write(tmp_path), env=hidden).expect(5).err
+    assert "no GPU" in err and "--backend mpi" in err
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ({"DOUBLE_DEVICES": 0}, "CUDA sees no GPU"),
+        ({"DOUBLE_FAIL": "cudaGetDeviceCount:0:35"}, "needs a working driver"),
+        ({"DOUBLE_DEVICES": 1}, "2 ranks but only 1 GPU; add hosts"),
+        ({"DOUBLE_DEVICES": 1, "CUDA_VISIBLE_DEVICES": 0}, "2 ranks have the same GPU"),
+        ({"DOUBLE_NCCL_VERSION": 21701}, "NCCL 2.17.1 is too old"),
+        ({"COLLREPLAY_NCCL_LIBRARY": "/no/libnccl.so.2"}, "cannot load NCCL: /no/libnccl.so.2"),
+        ({"COLLREPLAY_NCCL_LIBRARY": DOUBLE / "libnccl-net-fake.so"}, "not a whole NCCL"),
+        ({"DOUBLE_FAIL": "cudaMalloc:1:2"}, "of GPU memory; --max-bytes"),
+    ],
+)
+def test_a_host_that_cannot_run_it_exits_5(run, env, words):
+    assert words in refusal(run(small(), **env))
+
+
+def test_ranks_share_a_gpu_when_told_to(run):
+    replayed = run(small(3), "--share-gpus", DOUBLE_DEVICES=1)
+    assert replayed.summary["verify"]["status"] == "pass"
+    assert replayed.noted("the times say nothing of a real job")
+    assert replayed.summary["environment"]["NCCL_SOCKET_IFNAME"] == "lo"
+    assert not run(small(), "--share-gpus", DOUBLE_DEVICES=2).noted("--share-gpus")
+
+
+def test_device_memory_keeps_a_gibibyte_for_nccl(run):
+    trace = small(elems=2**19)  # 2 MiB and its guards
+    assert run(trace, DOUBLE_MEMORY="1027M").summary["verify"]["status"] == "pass"
+    refused = run(trace, DOUBLE_MEMORY="1025M")
+    assert "only 1.00 MiB" in refusal(refused).replace("1 MiB", "1.00 MiB")
+    assert "cudaMalloc" not in refused.calls()
+    assert "--max-bytes" in refusal(run(trace, "--share-gpus", DOUBLE_DEVICES=1, DOUBLE_MEMORY="2050M"))
+
+
+@pytest.mark.parametrize("env", [{"DOUBLE_NCCL_VERSION": 22304}, {"DOUBLE_SM": 80}])
+def test_float8_is_moved_anywhere_but_reduced_only_where_it_can_be(run, env):
+    assert "needs NCCL 2.24 and compute capability 9.0" in refusal(run(small(dtype="float8_e5m2"), **env))
+    moves = Trace(2)
+    moves.all_gather(10, dtype="float8_e5m2")
+    assert run(moves, **env).summary["verify"]["status"] == "pass"
+
+
+def test_kernels_that_do_not_suit_the_gpu_are_never_dropped_in_silence(run):
+    replayed = run(small(), DOUBLE_FAIL="cr_load")
+    assert not replayed.summary["kernels"] and replayed.noted("the GPU kernels cannot be used")
+    assert "--kernels on: " in refusal(run(small(), "--kernels", "on", DOUBLE_FAIL="cr_load"))
+
+
+def test_a_graph_has_no_host_timer(run):
+    assert "--graph cannot go with --timer host" in refusal(run(small(), "--graph", "--timer", "host"), 2)
+
+
+@pytest.mark.parametrize("name", ["fake", DOUBLE / "libnccl-net-fake.so"])
+def test_a_plugin_reaches_every_rank_and_the_results(run, name):
+    replayed = run(small(), "--net-plugin", name)
+    assert replayed.summary["net_plugin"] == replayed.summary["environment"]["NCCL_NET_PLUGIN"] == str(name)
+    assert replayed.noted("bypasses the network plugin")
+    assert [replayed.lines("network", rank) for rank in (0, 1)] == [[{"network": "Fake"}]] * 2
+
+
+def test_nccl_alone_would_fall_back_from_a_broken_plugin(run):
+    replayed = run(small(), NCCL_NET_PLUGIN="broken")
+    assert replayed.summary["net_plugin"] is None
+    assert replayed.lines("network") == [{"network": "IB"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "words"),
+    [
+        ("absent", {}, "libnccl-net-absent.so: cannot open"),
+        ("libm.so.6", {}, "it is no NCCL network plugin"),
+        ("broken", {}, "NCCL did not start with it"),
+        ("impostor", {}, "a fallback would not show"),
+        ("fake", {"NCCL_NET": "Socket"}, "NCCL_NET=Socket would bypass it"),
+    ],
+)
+def test_a_plugin_that_would_not_be_used_exits_5(run, name, env, words):
+    err = refusal(run(small(), "--net-plugin", name, **env))
+    assert f"--net-plugin {name}: " in err and words in err
+
+
+@pytest.mark.parametrize("mode", ["", "--graph", "--timer host", "--step-only"])
+def test_an_asynchronous_error_exits_5(run, mode):
+    """Far more ops follow it than a launch queue holds."""
+    trace = Trace(2)
+    for _ in range(1500):
+        trace.all_reduce(1)
+    err = refusal(run(trace, *mode.split(), "--verify", "off", DOUBLE_RANK=1, DOUBLE_ASYNC_ERROR=5))
+    assert "rank 1" in err and "ranks 0-1: asynchronous NCCL error: remote error" in err
+
+
+def test_a_stuck_op_is_named_though_the_host_ran_ahead(run):
+    outcome = run(small(), "--timeout", 1.5, DOUBLE_RANK=1, DOUBLE_STALL=5).outcome
+    assert "op 1 of rank" in outcome.expect(4).json["message"]
+
+
+def test_every_call_that_fails_ends_the_run(double, tmp_path):
+    """Fails a call of each function that two runs use between them, one a run."""
+    trace = Trace(1)
+    trace.all_reduce(5, wait=False)
+    trace.compute(10)
+    trace.batch([(0, 0, 5)], group=trace.group([0]))
+    done = {"cr_load", "cudaGetLastError"}  # a failure to load has its own test
+    for options in (["--pace", "trace"], ["--graph", "--kernels", "off"]):
+        calls = replay(double, tmp_path, trace, *options).calls()
+        for name in sorted(set(calls) - done):
+            failed = replay(
+                double, tmp_path, trace, *options, DOUBLE_FAIL=f"{name}:{calls.count(name) // 2 + 1}"
+            )
+            assert failed.outcome.code == 5 and "double:" not in failed.outcome.err, (name, failed.outcome)
+        done |= set(calls)
+    assert len(done) > 30
