@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nccl_host
 import replaying
+import verifying
 from measure import HEADER, Plan, Row
 
 Suite = Callable[[Plan], Iterator[Row]]
@@ -18,6 +19,8 @@ SUITES: dict[str, Suite] = {
     "delay": replaying.planted_delay,
     "pacing": replaying.pacing,
     "ranks": replaying.many_ranks,
+    "spans": verifying.spans,
+    "baseline": verifying.baseline,
     "nccl": nccl_host.host_cost,
 }
 SLOW_SUITES: dict[str, Suite] = {"buffers": replaying.buffers}

@@ -11,5 +11,6 @@ endforeach()
 add_executable(collreplay-watched ${PROJECT_SOURCE_DIR}/replay/cli/main.c watch_verifier.c)
 target_link_libraries(collreplay-watched PRIVATE cr_cli)
 target_link_options(collreplay-watched PRIVATE
-                    LINKER:--wrap=cr_baseline_compute,--wrap=cr_reduction_finish,--wrap=cr_span_check)
+                    LINKER:--wrap=cr_baseline_compute,--wrap=cr_reduction_finish,--wrap=cr_span_check
+                    LINKER:--wrap=gethostname)
 set_target_properties(collreplay-watched PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

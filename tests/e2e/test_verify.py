@@ -116,6 +116,14 @@ def test_a_failure_says_where_and_what(backend, small):
     )
 
 
+@pytest.mark.parametrize("options", [("--graph",), ("--kernels", "off")])
+def test_the_other_paths_of_nccl_catch_a_fault_in_a_later_pass(double, small, options):
+    words = ("--json", "--verify", "every", "--inject", "tail:op=2,rank=0,pass=2", *options)
+    (failure,) = double.run(small, *words).expect(3).json["verify"]["failures"]
+    assert (failure["rank"], failure["index"], failure["pass"]) == (0, 2, 2)
+    assert failure["diagnosis"].endswith("never written")
+
+
 def test_output_is_bounded_when_everything_is_wrong(everything):
     done = MPI.run(everything[1], "--inject", "stale-pass:op=all,rank=all").expect(3)
     assert len((done.out + done.err).splitlines()) < 60
@@ -194,3 +202,13 @@ def test_only_rank_0_computes_expected_values(backend, tmp_path):
 def test_a_check_that_did_not_run_is_no_pass(small):
     done = execute(WATCHED, "run", *MPI.options, small, env={"WATCH_LAZY_RANK": "2"}).expect(5)
     assert re.search("rank 2 compared .* a check that did not run is no pass", done.err)
+
+
+@pytest.mark.parametrize(("members", "host"), [([2, 3], "node1"), ([1, 2], None)])
+def test_a_host_is_named_if_it_alone_explains_all(tmp_path, members, host):
+    trace = Trace(4)
+    trace.barrier()
+    trace.all_reduce(100, group=trace.group(members))
+    words = (trace.write(tmp_path), "--json", "--inject", "flip:op=all,rank=all")
+    verify = execute(WATCHED, "run", *MPI.options, *words).expect(3).json["verify"]
+    assert (verify["suspect_rank"], verify["suspect_host"]) == (None, host)

@@ -1,15 +1,18 @@
 /* Linked around the verifier in collreplay-watched, for test_verify.py. A rank says which of the functions
- * that yield expected values it calls, and the rank named by WATCH_LAZY_RANK leaves elements unchecked. */
+ * that yield expected values it calls, and the rank named by WATCH_LAZY_RANK leaves elements unchecked.
+ * Each pair of ranks claims a host of its own. */
 #include "verify/baseline.h"
 #include "verify/host.h"
 #include "verify/value.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 __typeof__(cr_baseline_compute) __real_cr_baseline_compute, __wrap_cr_baseline_compute;
 __typeof__(cr_reduction_finish) __real_cr_reduction_finish, __wrap_cr_reduction_finish;
 __typeof__(cr_span_check) __real_cr_span_check, __wrap_cr_span_check;
+__typeof__(gethostname) __wrap_gethostname;
 
 static const char *own_rank(void)
 {
@@ -39,4 +42,10 @@ void __wrap_cr_span_check(const cr_span *span, const cr_tile *tiles, uint64_t fi
     const char *lazy = getenv("WATCH_LAZY_RANK");
     bool skips_one = lazy && strcmp(lazy, own_rank()) == 0;
     __real_cr_span_check(span, tiles, first, elems - skips_one, data, outcome);
+}
+
+int __wrap_gethostname(char *name, size_t size)
+{
+    snprintf(name, size, "node%ld", strtol(own_rank(), NULL, 10) / 2);
+    return 0;
 }

@@ -104,6 +104,12 @@ static void the_matrix_is_caught_and_explained(void **state)
             mock_job_run(&job, i, spec);
             misses += hold_against_matrix(&job, matrix[i].fault);
         }
+        /* Off the root, the buffer of a reduce is an input that must stay. */
+        size_t reduces = 0;
+        for (cr_redop redop = 0; redop < CR_REDOP_COUNT; redop++)
+            reduces += cr_redop_applies(redop, dtype);
+        mock_job_run(&job, 0, "input:kind=reduce,rank=0");
+        assert_int_equal(job.failure_count, reduces);
         mock_job_free(&job);
     }
     assert_int_equal(misses, 0);
