@@ -33,7 +33,7 @@ cr_status cr_fit_trace(const cr_trace_options *options, cr_trace *trace, cr_erro
     bool *present = NULL;
     cr_status status = trace->schedule ? CR_OK : link_trace(&options->fit, trace, &present, error);
     if (status == CR_OK && trace->schedule->op_count == 0)
-        status = cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no ops", options->paths[0]);
+        status = cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no communication ops", options->paths[0]);
     if (status == CR_OK)
         status = cr_fit(&options->fit, present, &trace->schedule, error);
     free(present);

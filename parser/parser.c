@@ -48,7 +48,7 @@ static cr_status take_traces(cr_source *sources, size_t count, cr_trace *trace, 
         total += sources[i].trace_count;
     }
     if (total == 0)
-        return cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no ops", sources[0].path);
+        return cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no communication ops", sources[0].path);
     trace->ranks = cr_calloc(total, sizeof *trace->ranks);
     if (!trace->ranks)
         return cr_out_of_memory(error);

@@ -143,7 +143,8 @@ static reading try_rule(const char *const *paths, size_t count, unsigned rule, u
     return result;
 }
 
-/* The rule that tells most files apart. Ranks start at 0, so lower numbers break a tie. */
+/* The rule that tells most files apart. The earlier one wins a tie, unless its numbers look like process ids.
+ */
 static reading best_rule(const char *const *paths, size_t count, unsigned first, unsigned end,
                          uint32_t *scratch)
 {
@@ -151,7 +152,7 @@ static reading best_rule(const char *const *paths, size_t count, unsigned first,
     for (unsigned rule = first; rule < end; rule++) {
         reading next = try_rule(paths, count, rule, scratch);
         if (next.distinct > best.distinct ||
-            (next.distinct == best.distinct && next.distinct > 1 && next.highest < best.highest))
+            (next.distinct == best.distinct && next.distinct > 1 && next.highest < best.highest / 64))
             best = next;
     }
     return best;

@@ -29,6 +29,9 @@ static bool sniff(cr_view head)
         "\"schemaVersion\"", "\"distributedInfo\"", "\"deviceProperties\"",   "\"External id\"",
         "\"cpu_op\"",        "\"user_annotation\"", "\"record_param_comms\"", "\"Collective name\""};
     char start = cr_json_head_start(head);
+    if (start == '{' && cr_json_head_has_key(head, "schemaVersion") &&
+        cr_json_head_has_key(head, "distributedInfo"))
+        return true; /* a large job's groups can fill the head */
     if ((start != '{' && start != '[') || !cr_json_head_has_key(head, start == '{' ? "traceEvents" : "ph"))
         return false;
     for (size_t i = 0; i < CR_COUNT_OF(marks); i++)
@@ -84,6 +87,8 @@ static cr_status read_operator(cr_torch_log *log, json_object *args, const char 
                                cr_error *error)
 {
     cr_torch_argument arguments[CR_TORCH_MOST_ARGUMENTS] = {0};
+    if (event->meaning != CR_TORCH_OP && event->meaning != CR_TORCH_WAIT)
+        return CR_OK;
     /* A barrier's list of devices may hold -1, and nothing before its flag matters. */
     size_t first = event->meaning == CR_TORCH_OP && event->op.kind == CR_BARRIER ? 3 : 0;
     for (size_t i = first; i < CR_TORCH_MOST_ARGUMENTS; i++)
@@ -132,7 +137,7 @@ static cr_status read_comms(cr_torch_log *log, json_object *args, cr_torch_layer
     CR_TRY(read_argument(log, args, 0, &first, error));
     CR_TRY(read_argument(log, args, 1, &second, error));
     bool has_tensor = first.is == CR_ARGUMENT_TENSOR || first.is == CR_ARGUMENT_TENSORS;
-    const cr_torch_argument *sequence = has_tensor ? &second : &first;
+    const cr_torch_argument *sequence = first.is == CR_ARGUMENT_NUMBER ? &first : &second;
     event->op.sequence =
         cr_json_int_or(cr_json_get(args, "Seq"), sequence->is == CR_ARGUMENT_NUMBER ? sequence->number : -1);
     if (!name)
@@ -256,8 +261,9 @@ static cr_status take_member(reader *r, cr_json_scanner *scanner, const cr_json_
 
 static bool is_communication_kernel(const cr_json_item *item, cr_view name)
 {
-    cr_view start = {name.data, CR_MIN(name.size, (size_t)32)};
-    return holds(start, "nccl") || holds(start, "rccl") ||
+    char start[32] = "";
+    memcpy(start, name.data, CR_MIN(name.size, sizeof start - 1));
+    return strcasestr(start, "nccl") || strcasestr(start, "rccl") ||
            holds((cr_view){(const uint8_t *)item->text, item->size}, "\"Collective name\"");
 }
 

@@ -269,7 +269,7 @@ static cr_status push_utf16(cr_stream **top, cr_error *error)
 
 static bool starts_with(cr_view view, size_t at, const char *magic)
 {
-    return view.size >= at + strlen(magic) && memcmp(view.data + at, magic, strlen(magic)) == 0;
+    return view.data && view.size >= at + strlen(magic) && memcmp(view.data + at, magic, strlen(magic)) == 0;
 }
 
 static bool is_zstd(cr_view head)

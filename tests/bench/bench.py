@@ -10,6 +10,7 @@ from pathlib import Path
 import nccl_host
 import replaying
 import verifying
+import torch_readers
 from measure import HEADER, Plan, Row
 
 Suite = Callable[[Plan], Iterator[Row]]
@@ -22,6 +23,7 @@ SUITES: dict[str, Suite] = {
     "spans": verifying.spans,
     "baseline": verifying.baseline,
     "nccl": nccl_host.host_cost,
+    "torch": torch_readers.reading,
 }
 SLOW_SUITES: dict[str, Suite] = {"buffers": replaying.buffers}
 

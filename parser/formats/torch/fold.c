@@ -126,11 +126,29 @@ static void take_refusal(cr_torch_event *call, cr_torch_event *other)
     other->refusal = NULL;
 }
 
+/* A list of shards that may be unequal is carried out shard by shard: by NCCL as broadcasts or reduces in one
+ * batch, and by gloo as all_reduces. The profiler leaves the list blank, and takes the shards for equal. */
+static void notice_unequal_shards(cr_torch_event *call, const cr_torch_event *inner)
+{
+    cr_trace_op *op = &call->op;
+    if (call->has_splits || (op->kind != CR_ALL_GATHER && op->kind != CR_REDUCE_SCATTER))
+        return;
+    bool is_piece = inner->meaning == CR_TORCH_OP &&
+                    (inner->op.kind == CR_BROADCAST || inner->op.kind == CR_REDUCE ||
+                     (inner->op.kind == CR_ALL_REDUCE && op->in_elems == CR_UNKNOWN_ELEMS));
+    if (!is_piece && inner->meaning != CR_TORCH_BATCH_END)
+        return;
+    op->flags |= CR_OP_UNEVEN;
+    *(op->kind == CR_ALL_GATHER ? &op->out_elems : &op->in_elems) = CR_UNKNOWN_ELEMS;
+}
+
 /* The outer record wins, since the inner ones show how the call was carried out. */
 static void absorb(cr_torch_log *log, uint32_t owner, uint32_t index)
 {
     cr_torch_event *call = &log->events[owner], *inner = &log->events[index];
     inner->owner = owner;
+    if (inner->layer == CR_LAYER_GLOO && !log->has_clock) /* it may be an earlier call's work */
+        return;
     if (call->nameless && !inner->nameless) {
         call->nameless = false;
         call->meaning = inner->meaning;
@@ -147,10 +165,11 @@ static void absorb(cr_torch_log *log, uint32_t owner, uint32_t index)
         call->is_async = call->is_async ? call->is_async : inner->is_async;
     }
     call->has_transport |= inner->layer > CR_LAYER_COMMS;
-    if (inner->layer == CR_LAYER_GLOO && log->has_clock) {
+    if (inner->layer == CR_LAYER_GLOO) {
         call->work_start = call->work_start < 0 ? inner->start : call->work_start;
         call->work_end = CR_MAX(call->work_end, inner->end);
     }
+    notice_unequal_shards(call, inner);
     if (inner->meaning != CR_TORCH_OP && !inner->nameless)
         return;
     if (!call->scale) {

@@ -117,6 +117,9 @@ static cr_status settle_handles(cr_torch_log *log, uint32_t *likely_rank, cr_err
     if (same_place)
         return CR_OK;
     *likely_rank = CR_NONE;
+    CR_TRY(cr_notes_add(
+        &log->trace->notes, error,
+        "the job has sub-groups, which this old schema does not name: its ranks cannot be matched"));
     for (cr_torch_event *event = log->events; event < log->events + log->count; event++) {
         if (!event->handle || event->meaning != CR_TORCH_OP || event->op.group != CR_NONE)
             continue;
