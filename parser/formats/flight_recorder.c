@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MOST_ENTRIES (UINT32_C(1) << 20)
+
 /* An entry's inputs or outputs. */
 typedef struct {
     uint64_t *sizes; /* by tensor */
@@ -102,7 +104,8 @@ static cr_status read_tensors(json_object *shapes, json_object *dtypes, bool in_
 
 static cr_status read_sizes(reader *r, json_object *entry, bool from_nccl, cr_trace_op *op)
 {
-    json_object *in_types = cr_json_get(entry, "input_dtypes"), *out_types = cr_json_get(entry, "output_dtypes");
+    json_object *in_types = cr_json_get(entry, "input_dtypes"),
+                *out_types = cr_json_get(entry, "output_dtypes");
     bool in_bytes = op->dtype == CR_UNKNOWN_DTYPE && (cr_json_length(in_types) || cr_json_length(out_types));
     CR_TRY(read_tensors(cr_json_get(entry, "input_sizes"), in_types, in_bytes, &r->in, r->error));
     CR_TRY(read_tensors(cr_json_get(entry, "output_sizes"), out_types, in_bytes, &r->out, r->error));
@@ -153,10 +156,12 @@ static uint32_t peer_in(const char *name)
 static bool is_unfinished(json_object *entry)
 {
     const char *state = cr_json_string(cr_json_get(entry, "state"));
-    return !cr_json_bool_or(cr_json_get(entry, "retired"), false) && !(state && strcmp(state, "completed") == 0);
+    return !cr_json_bool_or(cr_json_get(entry, "retired"), false) &&
+           !(state && strcmp(state, "completed") == 0);
 }
 
-/* The ops of a batch share one number and are never retired: the entry after them tells whether they ended. */
+/* The ops of a batch share one number and are never retired: the entry after them tells whether they ended.
+ */
 static cr_status end_batch(reader *r, json_object *entry)
 {
     cr_rank_trace *trace = r->trace;
@@ -220,6 +225,8 @@ static cr_status read_op(reader *r, json_object *entry, const char *name, cr_kin
 static cr_status read_entry(reader *r, json_object *entry)
 {
     const char *name = cr_json_string(cr_json_get(entry, "profiling_name"));
+    if (r->entry_number == MOST_ENTRIES)
+        return cr_fail(r->error, CR_BAD_INPUT, "more entries than the limit of %" PRIu32, MOST_ENTRIES);
     if (!name) {
         cr_error_set(r->error, "it is not an entry with a profiling_name");
         return cr_source_broken(r->source, r->trace, r->error);
@@ -251,7 +258,8 @@ static cr_status read_config(reader *r, json_object *config)
         cr_status status = cr_group_from_json(table, name, cr_json_get(facts, "ranks"), 0, &index, r->error);
         const cr_trace_group *group = status == CR_OK ? &table->items[index] : NULL;
         for (uint32_t member = 0; group && group->has_members && member < group->size; member++)
-            r->dump->least_world_size = CR_MAX(r->dump->least_world_size, cr_trace_group_rank(group, member) + 1);
+            r->dump->least_world_size =
+                CR_MAX(r->dump->least_world_size, cr_trace_group_rank(group, member) + 1);
         if (group && name[0] && is_default(cr_json_get(facts, "desc"))) {
             r->dump->default_group = index;
             r->trace->world_size = group->size;
@@ -336,5 +344,8 @@ static cr_status read_file(cr_source *source, cr_error *error)
     return status;
 }
 
-const cr_format cr_format_flight_recorder = {
-    .name = "flight-recorder", .sniff = sniff, .read = read_file, .gather = cr_dumps_gather, .free_state = free};
+const cr_format cr_format_flight_recorder = {.name = "flight-recorder",
+                                             .sniff = sniff,
+                                             .read = read_file,
+                                             .gather = cr_dumps_gather,
+                                             .free_state = free};

@@ -20,6 +20,7 @@
     "compute entries became gaps, at an assumed 400 TFLOP/s, or 1 TB/s for embedding look-ups"
 
 #define LONGEST_KERNEL_NS 1e12
+#define MOST_ENTRIES (UINT32_C(1) << 21)
 
 typedef struct {
     cr_source *source;
@@ -102,9 +103,8 @@ static cr_status read_group(reader *r, uint32_t *index)
 static cr_status add_entry(reader *r, const cr_param_entry *entry)
 {
     cr_param_file *file = r->file;
-    if (file->count == CR_MAX_CALLS_PER_RANK)
-        return cr_fail(r->error, CR_BAD_INPUT, "more entries than the limit of %" PRIu32,
-                       CR_MAX_CALLS_PER_RANK);
+    if (file->count == MOST_ENTRIES)
+        return cr_fail(r->error, CR_BAD_INPUT, "more entries than the limit of %" PRIu32, MOST_ENTRIES);
     if (!CR_RESERVE(file->entries, file->capacity, file->count + 1))
         return cr_out_of_memory(r->error);
     file->entries[file->count++] = *entry;

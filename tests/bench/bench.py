@@ -9,8 +9,9 @@ from pathlib import Path
 
 import nccl_host
 import replaying
-import verifying
+import schedules
 import torch_readers
+import verifying
 from measure import HEADER, Plan, Row
 
 Suite = Callable[[Plan], Iterator[Row]]
@@ -22,6 +23,7 @@ SUITES: dict[str, Suite] = {
     "ranks": replaying.many_ranks,
     "spans": verifying.spans,
     "baseline": verifying.baseline,
+    "schedules": schedules.loading,
     "nccl": nccl_host.host_cost,
     "torch": torch_readers.reading,
 }

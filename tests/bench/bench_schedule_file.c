@@ -1,19 +1,13 @@
-/* The size of a large schedule file, and the time to load one rank of it and all of it, beside the time to
- * decompress the same parts. Exits 1 if one rank takes longer than its target. */
-#include "parser/synth/synth.h"
+/* bench_schedule_file FILE: prints the milliseconds that it takes to load one rank of a schedule file, to
+ * decompress the same parts, and then both for all ranks. */
 #include "schema/clock.h"
 #include "schema/schedule_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
-    WORLD_SIZE = 1024,
-    LAYERS = 2000, /* of five ops each */
-    REPEATS = 5,
-    TARGET_MS = 20,
+    REPEATS = 5
 };
 
 static cr_error error;
@@ -57,32 +51,11 @@ static double best_ms(void (*task)(const char *, uint32_t), const char *path, ui
     return (double)best_ns / 1e6;
 }
 
-static double measure(const char *what, const char *path, uint32_t rank)
+int main(int argc, char **argv)
 {
-    double floor_ms = best_ms(decompress, path, rank), ms = best_ms(load, path, rank);
-    printf("%-10s %8.2f ms, %.1f times the %.2f ms of decompressing\n", what, ms, ms / floor_ms, floor_ms);
-    return ms;
-}
-
-int main(void)
-{
-    char path[] = "/tmp/collreplay-bench-XXXXXX";
-    int descriptor = mkstemp(path);
-    cr_synth_options options = cr_synth_defaults(CR_SYNTH_TENSOR_PARALLEL);
-    options.ranks = WORLD_SIZE;
-    options.layers = LAYERS;
-    cr_schedule *schedule;
-    struct stat facts = {0};
-    must(descriptor >= 0 ? CR_OK : cr_fail(&error, CR_ENVIRONMENT, "cannot create %s", path));
-    close(descriptor);
-    must(cr_synth(&options, &schedule, &error));
-    must(cr_schedule_save(schedule, path, &error));
-    stat(path, &facts);
-    printf("%d ranks with %u calls each: %s\n", WORLD_SIZE, schedule->programs[0].call_count,
-           cr_text_bytes((uint64_t)facts.st_size).text);
-    cr_schedule_free(schedule);
-    double one_ms = measure("one rank", path, WORLD_SIZE - 1);
-    measure("all ranks", path, CR_NONE);
-    unlink(path);
-    return one_ms > TARGET_MS;
+    must(argc == 2 ? CR_OK : cr_fail(&error, CR_BAD_INPUT, "name one schedule file"));
+    const uint32_t ranks[] = {0, CR_NONE};
+    for (size_t i = 0; i < CR_COUNT_OF(ranks); i++)
+        printf("%f %f\n", best_ms(load, argv[1], ranks[i]), best_ms(decompress, argv[1], ranks[i]));
+    return 0;
 }

@@ -23,7 +23,7 @@ def job(files: Iterable[bytes | str]) -> bytes:
 
 def flight_recorder() -> Iterator[bytes]:
     end = entry("coalesced", 0, p2p_seq_id=1, is_p2p=True)
-    lists = {"input_sizes": [[1], [2]], "output_sizes": [[1], [2]], "duration_ms": 0.5}
+    lists: dict[str, Any] = {"input_sizes": [[1], [2]], "output_sizes": [[1], [2]], "duration_ms": 0.5}
     jobs = [
         [[*finished([1]), entry("all_reduce", 2)], finished([1])],
         [[entry("send 0->1", 1), entry("recv 0<-1", 1), end], [entry("recv 1<-0", 1, elems=3)]],

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#define MOST_RECORDS (UINT32_C(1) << 22) /* in one file */
+
 typedef struct {
     cr_endpoints endpoints;
     cr_inspected *records;
@@ -80,8 +82,8 @@ static cr_status add_record(cr_source *source, json_object *object, uint64_t pla
         return cr_endpoints_count_torn(&log->endpoints, 1, error);
     if (size > CR_MAX_RANKS)
         return cr_fail(error, CR_BAD_INPUT, "more ranks than the limit of %" PRIu32, CR_MAX_RANKS);
-    if (log->count == CR_MAX_CALLS_PER_RANK)
-        return cr_fail(error, CR_BAD_INPUT, "more records than the limit of %" PRIu32, CR_MAX_CALLS_PER_RANK);
+    if (log->count == MOST_RECORDS)
+        return cr_fail(error, CR_BAD_INPUT, "more records than the limit of %" PRIu32, MOST_RECORDS);
     if (!cr_nccl_kind(name, strlen(name), &op.kind))
         return cr_source_unsupported(source, &log->endpoints.left_out, name, error);
     uint32_t *slot = cr_key_index_slot(

@@ -133,6 +133,9 @@ static cr_status add_event(reader *r, const cr_log_record *record, uint64_t line
     if (record->host.size)
         CR_TRY(find_process(r, record, &next.owner));
     if (!of_group && record->kind != CR_LOG_OP) {
+        if (r->membership_count == CR_MAX_GROUPS)
+            return cr_fail(r->error, CR_BAD_INPUT, "more init lines than the limit of %" PRIu32,
+                           CR_MAX_GROUPS);
         if (!CR_RESERVE(r->memberships, r->membership_capacity, r->membership_count + 1))
             return cr_out_of_memory(r->error);
         next.count = r->membership_count++;
