@@ -15,7 +15,7 @@ typedef struct {
     cr_view text;
     size_t at;
     cr_bytes *out;
-    bool changed, starved, out_of_memory;
+    bool changed, starved, too_deep, out_of_memory;
 } mender;
 
 static int byte_at(mender *m, size_t at)
@@ -165,7 +165,8 @@ static bool mend_value(mender *m, char closer, int depth);
 
 static bool mend_container(mender *m, char closer, int depth)
 {
-    if (depth >= CR_MAX_JSON_DEPTH)
+    m->too_deep = depth >= CR_MAX_JSON_DEPTH;
+    if (m->too_deep)
         return false;
     copy(m, 1);
     for (bool first = true;; first = false) {
@@ -214,6 +215,7 @@ cr_status cr_json_mend(cr_view text, cr_bytes *out, cr_mending *result, cr_error
     mender m = {.text = text, .out = out};
     out->size = 0;
     bool done = mend_value(&m, '}', 0);
-    *result = (cr_mending){.done = done, .changed = m.changed, .starved = m.starved, .used = m.at};
+    *result = (cr_mending){
+        .done = done, .changed = m.changed, .starved = m.starved, .too_deep = m.too_deep, .used = m.at};
     return m.out_of_memory ? cr_out_of_memory(error) : CR_OK;
 }

@@ -8,7 +8,8 @@ typedef struct {
     bool done;    /* a whole value was read */
     bool changed; /* it needed mending */
     bool starved; /* the end of the text was reached, so more text could give another answer */
-    size_t used;  /* the bytes of the value, or those before the point of failure */
+    bool too_deep;
+    size_t used; /* the bytes of the value, or those before the point of failure */
 } cr_mending;
 
 /* Replaces the content of `out`. It fails only for lack of memory. */

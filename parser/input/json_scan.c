@@ -165,6 +165,12 @@ static void take_mended(cr_json_scanner *s, cr_json_item_kind kind, cr_view view
     }
 }
 
+static cr_status too_deep(const cr_json_item *item, cr_error *error)
+{
+    return cr_fail(error, CR_BAD_INPUT, "byte %" PRIu64 ": a record is nested deeper than the limit of %d",
+                   item->offset, CR_MAX_JSON_DEPTH);
+}
+
 static cr_status read_doubtful_record(cr_json_scanner *s, cr_json_item *item, cr_error *error)
 {
     if (s->wasted_bytes > 4 * CR_MAX_RECORD_BYTES + 32 * item->offset)
@@ -181,6 +187,8 @@ static cr_status read_doubtful_record(cr_json_scanner *s, cr_json_item *item, cr
         end_early(s, item);
         return CR_OK;
     }
+    if (mending.too_deep)
+        return too_deep(item, error);
     s->wasted_bytes += 16 * mending.used;
     return resynchronise(s, item, error);
 }
@@ -332,8 +340,7 @@ cr_status cr_json_parse_item(cr_json_scanner *scanner, const cr_json_item *item,
             fault = parse_text(scanner, scanner->parsed_copy.data, scanner->parsed_copy.size);
     }
     if (fault == json_tokener_error_depth)
-        return cr_fail(error, CR_BAD_INPUT, "byte %" PRIu64 ": a record is nested deeper than the limit of %d",
-                       item->offset, CR_MAX_JSON_DEPTH);
+        return too_deep(item, error);
     if (fault != json_tokener_success)
         return cr_fail(error, CR_BAD_INPUT, "byte %" PRIu64 ": invalid JSON: %s", item->offset,
                        json_tokener_error_desc(fault));

@@ -381,7 +381,7 @@ cr_status cr_pickle_to_json(cr_view pickle, const char *left_out, cr_bytes *json
     cr_status status = load(&m, truncated);
     if (status == CR_OK && *truncated)
         status = close_open_containers(&m);
-    if (status == CR_OK)
+    if (status == CR_OK && m.values && m.stack.items)
         status = put_value(&m, &m.values[m.stack.items[0]], 0);
     free(m.values);
     free(m.cells);

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from harness import PROGRAM
 from measure import PROGRAMS, Plan, Row, timed
+
+# isort: split
+from harness import PROGRAM
 
 OPS_PER_LAYER = 5
 

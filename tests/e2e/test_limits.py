@@ -66,7 +66,9 @@ def test_values_in_a_record(refusal, name):
 
 @pytest.mark.parametrize("name", OPENINGS)
 def test_nesting(refusal, name):
-    assert "limit of 64" in refusal(OPENINGS[name] + "[" * 50_000 + "]" * 50_000 + "}]}"[: 1 if name == "chakra-json" else 3])
+    assert "limit of 64" in refusal(
+        OPENINGS[name] + "[" * 50_000 + "]" * 50_000 + "}]}"[: 1 if name == "chakra-json" else 3]
+    )
 
 
 def test_chakra_message_size(refusal):
@@ -101,7 +103,9 @@ def too_wide():
         "nccl-inspector": member.inspected("AllReduce", 0, 4),
         "param-basic": json.dumps([comms("all_reduce", 4, world_size=TOO_MANY_RANKS)]),
         "flight-recorder": encode(dump([entry("barrier", 1)], {"0": [0, TOO_MANY_RANKS]}), "pickle"),
-        "kineto": json.dumps({"distributedInfo": {"rank": 0, "world_size": TOO_MANY_RANKS}, "traceEvents": []}),
+        "kineto": json.dumps(
+            {"distributedInfo": {"rank": 0, "world_size": TOO_MANY_RANKS}, "traceEvents": []}
+        ),
         "chakra-et": trace.encode(0),
     }
 
@@ -117,11 +121,18 @@ def test_the_widest_world_fits(run, tmp_path):
 
 
 def test_ops(refusal):
-    assert "limit of 1048576" in refusal(swollen('{"pg_status": {}, "entries": [', '{"profiling_name":"wait"},', 8192))
+    assert "limit of 1048576" in refusal(
+        swollen('{"pg_status": {}, "entries": [', '{"profiling_name":"wait"},', 8192)
+    )
     assert "past the limit" in refusal(json.dumps([comms("all_reduce", 4, world_size=60_000)] * 1000))
 
 
 def test_a_line_without_end_is_passed_over(run, tmp_path):
     member = Member(1, 0, 1)
-    (tmp_path / "log").write_bytes(swollen(member.init(), "x", 300) + packed("\n" + member.op("AllReduce", 4)))
-    assert run("inspect", "--json", tmp_path / "log").expect().json["ranks"][0]["kinds"]["all_reduce"]["count"] == 1
+    (tmp_path / "log").write_bytes(
+        swollen(member.init(), "x", 300) + packed("\n" + member.op("AllReduce", 4))
+    )
+    assert (
+        run("inspect", "--json", tmp_path / "log").expect().json["ranks"][0]["kinds"]["all_reduce"]["count"]
+        == 1
+    )

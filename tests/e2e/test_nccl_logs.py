@@ -250,3 +250,4 @@ def test_inspector_torn_and_reindented(tmp_path):
     records = [json.loads(line) for line in lines]
     assert kinds(log(tmp_path, (json.dumps(record, indent=2, sort_keys=True) for record in records))) == clean
     assert kinds(log(tmp_path, json.dumps(records))) == clean
+    assert kinds(log(tmp_path, (line.replace("\n", "\r") for line in lines))) == clean

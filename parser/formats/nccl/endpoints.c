@@ -149,7 +149,8 @@ static cr_status take_slot(job *j, const entry *e)
         return cannot_join(j, e);
     if (*slot != CR_NONE)
         return cr_fail(j->error, CR_BAD_INPUT,
-                       "%s and %s both hold rank %" PRIu32 " of communicator 0x%" PRIx64 ", " TWO_JOBS,
+                       "a process in %s and another in %s are both rank %" PRIu32
+                       " of communicator 0x%" PRIx64 ", " TWO_JOBS,
                        j->gpus[*slot].source->path, e->source->path, endpoint->member, endpoint->id);
     *slot = e->gpu;
     return CR_OK;

@@ -152,7 +152,8 @@ static bool has_record_per_line(cr_view head)
     const uint8_t *end = head.data + head.size,
                   *key = memmem(head.data, head.size, "\"n_ranks\"", strlen("\"n_ranks\""));
     const uint8_t *line_end = key ? memchr(key, '\n', (size_t)(end - key)) : NULL;
-    return !line_end || memchr(key, '}', (size_t)(line_end - key));
+    return line_end ? memchr(key, '}', (size_t)(line_end - key)) != NULL
+                    : !memchr(head.data, '\r', head.size);
 }
 
 static int by_process_and_communicator(const void *left, const void *right)
