@@ -9,6 +9,9 @@
 
 cr_status cr_device_marks_add(cr_device_marks *marks, cr_device_mark mark, cr_error *error)
 {
+    const size_t most = (size_t)1 << 24;
+    if (marks->count == most)
+        return cr_fail(error, CR_BAD_INPUT, "more kernels or launches than the limit of %zu", most);
     if (!CR_RESERVE(marks->items, marks->capacity, marks->count + 1))
         return cr_out_of_memory(error);
     marks->items[marks->count++] = mark;

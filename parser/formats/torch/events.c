@@ -75,8 +75,8 @@ cr_status cr_torch_event_init(cr_torch_event *event, cr_torch_layer layer, const
 
 cr_status cr_torch_log_keep(cr_torch_log *log, cr_torch_event *event, cr_status status, cr_error *error)
 {
-    /* An op has a few events, and their indices must fit 32 bits. */
-    const size_t most = (size_t)CR_MAX_CALLS_PER_RANK * 8;
+    /* An op has a few events. This many keep a file's memory under 1 GiB. */
+    const size_t most = (size_t)1 << 22;
     if (status == CR_OK && log->count < most && CR_RESERVE(log->events, log->capacity, log->count + 1)) {
         log->events[log->count++] = *event;
         return CR_OK;
@@ -85,12 +85,15 @@ cr_status cr_torch_log_keep(cr_torch_log *log, cr_torch_event *event, cr_status 
     if (status == CR_BAD_INPUT)
         return cr_source_broken(log->source, log->trace, error);
     if (status == CR_OK && log->count == most)
-        return cr_fail(error, CR_BAD_INPUT, "more than %" PRIu32 " ops on one rank", CR_MAX_CALLS_PER_RANK);
+        return cr_fail(error, CR_BAD_INPUT, "more records of communication than the limit of %zu", most);
     return status == CR_OK ? cr_out_of_memory(error) : status;
 }
 
 cr_status cr_torch_log_number(cr_torch_log *log, uint64_t number, cr_error *error)
 {
+    const size_t most = (size_t)1 << 26;
+    if (log->number_count == most)
+        return cr_fail(error, CR_BAD_INPUT, "more splits and tensors than the limit of %zu", most);
     if (!CR_RESERVE(log->numbers, log->number_capacity, log->number_count + 1))
         return cr_out_of_memory(error);
     log->numbers[log->number_count++] = number;
