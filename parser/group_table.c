@@ -7,13 +7,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
+#include <xxhash.h>
 
 enum {
     MAX_NAME_BYTES = 256
 };
 
 struct cr_group_name {
-    uint32_t latest;
+    uint32_t first, latest;
+    uint32_t open_count; /* groups of this name whose members are unknown */
+    UT_hash_handle hh;
+};
+
+/* A group that is not the first of its name, by a hash of name and members. Every pair of ranks in a job may
+ * call its group "1", and those are too many to walk through. */
+struct cr_group_twin {
+    uint64_t key;
+    uint32_t index;
     UT_hash_handle hh;
 };
 
@@ -71,11 +81,13 @@ static cr_status complete(cr_trace_group *group, const cr_trace_group *from, cr_
     return CR_OK;
 }
 
-static cr_status append(cr_group_table *table, const char *name, cr_error *error)
+/* `*named` is the name's entry, which is made if it is NULL. */
+static cr_status append(cr_group_table *table, const char *name, struct cr_group_name **named,
+                        cr_error *error)
 {
     if (table->count == CR_MAX_GROUPS)
         return cr_fail(error, CR_BAD_INPUT, "more than %" PRIu32 " groups", CR_MAX_GROUPS);
-    struct cr_group_name *entry = find_name(table, name), *added = NULL;
+    struct cr_group_name *entry = *named, *added = NULL;
     cr_trace_group group = {.name = strdup(name), .namesake = entry ? entry->latest : CR_NONE};
     if (!group.name || !CR_RESERVE(table->items, table->capacity, (size_t)table->count + 1))
         goto failed;
@@ -87,7 +99,10 @@ static cr_status append(cr_group_table *table, const char *name, cr_error *error
         if (!added->hh.tbl)
             goto failed;
     }
+    entry->first = added ? table->count : entry->first;
     entry->latest = table->count;
+    entry->open_count++;
+    *named = entry;
     table->items[table->count++] = group;
     return CR_OK;
 failed:
@@ -96,19 +111,62 @@ failed:
     return cr_out_of_memory(error);
 }
 
+static uint64_t twin_key(const cr_trace_group *group)
+{
+    const uint32_t spacing[] = {group->first, group->stride, group->size};
+    uint64_t seed = XXH3_64bits(group->name, strlen(group->name));
+    return group->listed ? XXH3_64bits_withSeed(group->listed, group->size * sizeof *group->listed, seed)
+                         : XXH3_64bits_withSeed(spacing, sizeof spacing, seed);
+}
+
+static cr_status add_twin(cr_group_table *table, uint32_t index, cr_error *error)
+{
+    struct cr_group_twin *twin = calloc(1, sizeof *twin);
+    if (!twin)
+        return cr_out_of_memory(error);
+    *twin = (struct cr_group_twin){.key = twin_key(&table->items[index]), .index = index};
+    HASH_ADD(hh, table->twins, key, sizeof twin->key, twin);
+    if (twin->hh.tbl)
+        return CR_OK;
+    free(twin);
+    return cr_out_of_memory(error);
+}
+
+static uint32_t find_same(const cr_group_table *table, const struct cr_group_name *entry,
+                          const cr_trace_group *group)
+{
+    if (group->has_members && entry->open_count == 0) {
+        if (may_be_same(&table->items[entry->first], group))
+            return entry->first;
+        uint64_t key = twin_key(group);
+        struct cr_group_twin *twin;
+        HASH_FIND(hh, table->twins, &key, sizeof key, twin);
+        if (!twin)
+            return CR_NONE;
+        if (strcmp(table->items[twin->index].name, group->name) == 0 &&
+            may_be_same(&table->items[twin->index], group))
+            return twin->index;
+    }
+    uint32_t found = entry->latest;
+    while (found != CR_NONE && !may_be_same(&table->items[found], group))
+        found = table->items[found].namesake;
+    return found;
+}
+
 cr_status cr_group_table_add_copy(cr_group_table *table, const cr_trace_group *group, uint32_t *index,
                                   cr_error *error)
 {
-    const struct cr_group_name *entry = find_name(table, group->name);
-    uint32_t found = entry ? entry->latest : CR_NONE;
-    while (found != CR_NONE && !may_be_same(&table->items[found], group))
-        found = table->items[found].namesake;
+    struct cr_group_name *entry = find_name(table, group->name);
+    uint32_t found = entry ? find_same(table, entry, group) : CR_NONE;
     if (found == CR_NONE) {
         found = table->count;
-        CR_TRY(append(table, group->name, error));
+        CR_TRY(append(table, group->name, &entry, error));
     }
     *index = found;
-    return complete(&table->items[found], group, error);
+    bool gains_members = group->has_members && !table->items[found].has_members;
+    CR_TRY(complete(&table->items[found], group, error));
+    entry->open_count -= gains_members;
+    return gains_members && found != entry->first ? add_twin(table, found, error) : CR_OK;
 }
 
 static cr_status add_named(cr_group_table *table, const char *name, cr_trace_group group, uint64_t top_rank,
@@ -169,6 +227,13 @@ void cr_group_table_free(cr_group_table *table)
         struct cr_group_name *next = entry->hh.next;
         free(entry);
         entry = next;
+    }
+    struct cr_group_twin *twin = table->twins;
+    HASH_CLEAR(hh, table->twins);
+    while (twin) {
+        struct cr_group_twin *next = twin->hh.next;
+        free(twin);
+        twin = next;
     }
     for (uint32_t i = 0; i < table->count; i++) {
         free(table->items[i].name);

@@ -20,6 +20,7 @@ typedef struct {
     uint32_t count;
     size_t capacity;
     struct cr_group_name *names;
+    struct cr_group_twin *twins;
 } cr_group_table;
 
 /* Finds or adds a group. `ranks` are global, by member, or NULL if unknown; then `size` may be 0 too.

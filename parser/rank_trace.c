@@ -267,19 +267,21 @@ uint32_t cr_rank_trace_form_count(const cr_rank_trace *trace)
 cr_trace_op cr_rank_trace_form(const cr_rank_trace *trace, uint32_t form)
 {
     const op_form *stored = &trace->store->forms[form];
-    cr_trace_op op = cr_trace_op_new(stored->kind);
-    op.dtype = stored->dtype;
-    op.redop = stored->redop;
-    op.flags = stored->flags;
-    op.group = stored->group;
-    op.root = stored->root;
-    op.in_elems = stored->in_elems;
-    op.out_elems = stored->out_elems;
-    op.in_split_count = stored->in_split_count;
-    op.out_split_count = stored->out_split_count;
-    op.in_splits = op.in_split_count ? stored->splits : NULL;
-    op.out_splits = op.out_split_count ? stored->splits + op.in_split_count : NULL;
-    return op;
+    return (cr_trace_op){.kind = stored->kind,
+                         .dtype = stored->dtype,
+                         .redop = stored->redop,
+                         .flags = stored->flags,
+                         .group = stored->group,
+                         .root = stored->root,
+                         .in_elems = stored->in_elems,
+                         .out_elems = stored->out_elems,
+                         .in_splits = stored->in_split_count ? stored->splits : NULL,
+                         .out_splits =
+                             stored->out_split_count ? stored->splits + stored->in_split_count : NULL,
+                         .in_split_count = stored->in_split_count,
+                         .out_split_count = stored->out_split_count,
+                         .sequence = -1,
+                         .recorded = {-1, -1, -1, -1}};
 }
 
 cr_trace_op cr_rank_trace_op(const cr_rank_trace *trace, uint32_t index)

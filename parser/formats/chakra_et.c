@@ -5,6 +5,7 @@
 #include <chakra.pb-c.h>
 #include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define FIELD(number) (UINT32_C(1) << (number))
 #define NODE_TYPE FIELD(3)
@@ -45,11 +46,23 @@ static bool sniff(cr_view head)
     return is_likely;
 }
 
+/* A short attribute as it was encoded, and what it says. Most attributes repeat from node to node. */
+typedef struct {
+    uint64_t last_used; /* the message, which may point into `text` */
+    size_t size;
+    uint8_t bytes[40];
+    char text[40];
+    cr_chakra_key key;
+    cr_chakra_value value;
+} known_attribute;
+
 typedef struct {
     cr_source *source;
     cr_chakra_reader *reader;
     cr_wire_arena arena;
     cr_chakra_value attributes[CR_CHAKRA_KEY_COUNT];
+    known_attribute known[128];
+    uint64_t message_count;
     bool has_metadata;
     enum {
         UNDECIDED,
@@ -88,18 +101,47 @@ static cr_chakra_value value_of(const Cr__Chakra__Attribute *attribute)
     }
 }
 
+static void remember(known_attribute *known, ProtobufCBinaryData packed, cr_chakra_key key,
+                     cr_chakra_value value)
+{
+    known->size = packed.len;
+    known->key = key;
+    known->value = value;
+    memcpy(known->bytes, packed.data, packed.len);
+    if (value.text)
+        known->value.text = memcpy(known->text, value.text, strlen(value.text) + 1);
+}
+
+static bool unpack_attribute(file *in, ProtobufCBinaryData packed)
+{
+    bool is_short = packed.len && packed.len <= sizeof in->known->bytes;
+    known_attribute *known =
+        &in->known[is_short ? XXH3_64bits(packed.data, packed.len) % CR_COUNT_OF(in->known) : 0];
+    cr_chakra_key key = known->key;
+    cr_chakra_value value = known->value;
+    if (is_short && known->size == packed.len && memcmp(known->bytes, packed.data, packed.len) == 0) {
+        known->last_used = in->message_count;
+    } else {
+        const Cr__Chakra__Attribute *attribute =
+            cr_wire_unpack(&in->arena, &cr__chakra__attribute__descriptor, packed.data, packed.len);
+        if (!attribute)
+            return false;
+        key = cr_chakra_key_named(attribute->name);
+        value = value_of(attribute);
+        if (is_short && value.is != CR_CHAKRA_LIST && known->last_used != in->message_count)
+            remember(known, packed, key, value);
+    }
+    if (key != CR_CHAKRA_KEY_COUNT)
+        in->attributes[key] = value;
+    return true;
+}
+
 static bool unpack_attributes(file *in, const ProtobufCBinaryData *packed, size_t count)
 {
     memset(in->attributes, 0, sizeof in->attributes);
-    for (size_t i = 0; i < count; i++) {
-        const Cr__Chakra__Attribute *attribute =
-            cr_wire_unpack(&in->arena, &cr__chakra__attribute__descriptor, packed[i].data, packed[i].len);
-        if (!attribute)
+    for (size_t i = 0; i < count; i++)
+        if (!unpack_attribute(in, packed[i]))
             return false;
-        cr_chakra_key key = cr_chakra_key_named(attribute->name);
-        if (key != CR_CHAKRA_KEY_COUNT)
-            in->attributes[key] = value_of(attribute);
-    }
     return true;
 }
 
@@ -241,6 +283,7 @@ static cr_status take_message(file *in, cr_view message, uint64_t offset, cr_err
     cr_status status = CR_FOUND;
     cr_chakra_node node;
     cr_wire_arena_reset(&in->arena);
+    in->message_count++;
     if (offset == 0 && !(cr_wire_survey(message).varints & NODE_TYPE)) {
         status = take_metadata(in, message, error);
     } else {

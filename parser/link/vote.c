@@ -105,19 +105,21 @@ static cr_status report(cr_meeting *meeting, cr_facet facet)
             losers[lost++] = party->rank;
         }
     }
-    char where[600];
-    int used = snprintf(where, sizeof where, "%s differ%s", cr_link_name_ranks(losers, lost).text,
-                        lost == 1 ? "s" : "");
+    char where[600] = "";
     if (!cr_kind_is_p2p(odd->kind))
-        snprintf(where + used, sizeof where - (size_t)used, " at the group's op %" PRIu64, meeting->position);
+        snprintf(where, sizeof where, "; %s differ%s at the group's op %" PRIu64,
+                 cr_link_name_ranks(losers, lost).text, lost == 1 ? "s" : "", meeting->position);
     /* Without a majority, either side may be the one that is wrong. */
     for (uint32_t i = 0; is_tie && i < won; i++)
         losers[lost++] = winners[i];
     cr_phrase others = cr_link_name_ranks(winners, won);
+    if (cr_kind_is_p2p(odd->kind))
+        snprintf(others.text, sizeof others.text, "the %s on rank %" PRIu32, cr_kinds[usual->kind].name,
+                 usual->rank);
     bool is_kind = facet == CR_FACET_KIND;
     const char *verb = is_kind ? (won == 1 ? "calls" : "call") : (won == 1 ? "has" : "have");
     CR_TRY(cr_link_fault(linker, facet == CR_FACET_SPLITS ? CR_FINDING_SPLITS : CR_FINDING_MISMATCH, losers,
-                         lost, "%s: %s %s%s, but %s %s %s (%s); %s%s", cr_link_place(linker, odd->call).text,
+                         lost, "%s: %s %s%s, but %s %s %s (%s)%s%s", cr_link_place(linker, odd->call).text,
                          cr_link_describe(linker, odd->call).text, is_kind ? "is called" : "has ",
                          is_kind ? "" : describe_vote(meeting, facet, odd).text, others.text, verb,
                          describe_vote(meeting, facet, usual).text, cr_link_place(linker, usual->call).text,
@@ -156,8 +158,16 @@ cr_status cr_meeting_fault(cr_meeting *meeting, const cr_party *party, const uin
 cr_status cr_meeting_lacks_size(const cr_meeting *meeting)
 {
     const cr_linker *linker = meeting->linker;
+    const cr_shape *shape = &meeting->shape;
+    cr_place place = cr_link_place(linker, meeting->parties->call);
+    uint32_t root = cr_trace_group_rank(cr_link_group_at(linker, shape->group), shape->root);
     linker->linked->is_too_vague = true;
+    if (shape->kind == CR_SCATTER && linker->slots[root] == CR_NONE)
+        return cr_fail(linker->error, CR_BAD_INPUT,
+                       "%s: only the root records the size of this scatter, and that is rank %" PRIu32
+                       ", which has no file",
+                       place.text, root);
     return cr_fail(linker->error, CR_BAD_INPUT,
                    "%s: no file records the size of this %s; torch.profiler needs record_shapes=True",
-                   cr_link_place(linker, meeting->parties->call).text, cr_kinds[meeting->parties->kind].name);
+                   place.text, cr_kinds[meeting->parties->kind].name);
 }

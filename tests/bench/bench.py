@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import linking
 import nccl_host
 import replaying
 import schedules
@@ -24,6 +25,9 @@ SUITES: dict[str, Suite] = {
     "spans": verifying.spans,
     "baseline": verifying.baseline,
     "schedules": schedules.loading,
+    "chakra": linking.chakra,
+    "check": linking.check,
+    "link": linking.link,
     "nccl": nccl_host.host_cost,
     "torch": torch_readers.reading,
 }

@@ -56,6 +56,8 @@ struct cr_chakra_reader {
     cr_chakra_host_calls host_calls;
     uint64_t other_count, cpu_count;
     bool counts_elements;
+    char last_type_name[64]; /* looking a name up costs more than all the rest of a node */
+    cr_dtype last_type;
 };
 
 cr_status cr_chakra_reader_new(cr_source *source, cr_chakra_reader **reader, cr_error *error)
@@ -168,19 +170,34 @@ static cr_status take_kind(const cr_chakra_node *node, cr_trace_op *op, cr_error
     return CR_OK;
 }
 
-static cr_status take_size(const cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
+static bool find_type(cr_chakra_reader *reader, const char *name, cr_dtype *dtype)
+{
+    unsigned parts;
+    if (*name && strcmp(name, reader->last_type_name) == 0) {
+        *dtype = reader->last_type;
+        return true;
+    }
+    if (!cr_dtype_from_name(name, dtype) && !cr_torch_dtype(name, dtype, &parts))
+        return false;
+    if (strlen(name) < sizeof reader->last_type_name) {
+        memcpy(reader->last_type_name, name, strlen(name) + 1);
+        reader->last_type = *dtype;
+    }
+    return true;
+}
+
+static cr_status take_size(cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
                            cr_error *error)
 {
     const char *kind = cr_kinds[op->kind].name, *dtype = node->attributes[CR_CHAKRA_DTYPE].text;
     int64_t size = -1;
-    unsigned parts;
     CR_TRY(get_number(node->attributes, CR_CHAKRA_SIZE, 0, CR_MAX_BUFFER_BYTES, &size, error));
     if (size < 0)
         return cr_fail(error, CR_BAD_INPUT, "%s has no comm_size", kind);
-    if (dtype && !cr_torch_dtype(dtype, &op->dtype, &parts))
+    if (dtype && !find_type(reader, dtype, &op->dtype))
         return cr_fail(error, CR_FOUND, "%s of type %.64s", kind, dtype);
     if (!dtype && node->input_types && strstr(node->input_types, "Tensor(") &&
-        cr_torch_dtype(node->input_types, &op->dtype, &parts) && size % cr_dtypes[op->dtype].bytes)
+        find_type(reader, node->input_types, &op->dtype) && size % cr_dtypes[op->dtype].bytes)
         op->dtype = CR_UNKNOWN_DTYPE;
     int64_t width = reader->counts_elements || op->dtype == CR_UNKNOWN_DTYPE ? 1 : cr_dtypes[op->dtype].bytes;
     if (size % width)
@@ -203,13 +220,14 @@ static cr_status get_splits(const cr_chakra_value *attributes, cr_chakra_key key
     return CR_OK;
 }
 
-static cr_status take_shape(const cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
+static cr_status take_shape(cr_chakra_reader *reader, const cr_chakra_node *node, cr_trace_op *op,
                             cr_error *error)
 {
     const cr_chakra_value *attributes = node->attributes;
     const char *redop = attributes[CR_CHAKRA_REDOP].text;
     CR_TRY(take_size(reader, node, op, error));
-    if (redop && cr_kinds[op->kind].reduces && !cr_torch_redop(redop, &op->redop))
+    if (redop && cr_kinds[op->kind].reduces && !cr_redop_from_name(redop, &op->redop) &&
+        !cr_torch_redop(redop, &op->redop))
         return cr_fail(error, CR_FOUND, "%s with the operator %.64s", cr_kinds[op->kind].name, redop);
     CR_TRY(get_splits(attributes, CR_CHAKRA_IN_SPLITS, &op->in_splits, &op->in_split_count, error));
     CR_TRY(get_splits(attributes, CR_CHAKRA_OUT_SPLITS, &op->out_splits, &op->out_split_count, error));
