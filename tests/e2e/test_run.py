@@ -148,7 +148,7 @@ def test_every_command_starts_with_its_defaults(tmp_path):
         "param": (["--trace-path", trace, device_time], {0}),
         "doctor": ([device_time], {0}),
     }
-    assert set(re.findall(r"^  (\w+) ", collreplay("--help").expect().out, re.M)) == set(starts)
+    assert set(re.findall(r"^  ([a-z]+) ", collreplay("--help").expect().out, re.M)) == set(starts)
     for command, (words, codes) in starts.items():
         outcome = collreplay(command, *words)
         assert outcome.code in codes, outcome.err

@@ -43,7 +43,7 @@ class Hosts:
         )
 
     def processes(self, side):
-        return execute("ip", "netns", "pids", self.namespaces[side]).out.split()
+        return [int(pid) for pid in execute("ip", "netns", "pids", self.namespaces[side]).out.split()]
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def hosts(tmp_path):
         pair.connect()
         yield pair
     finally:
-        for name in made:
-            for pid in execute("ip", "netns", "pids", name).out.split():
+        for side, name in enumerate(made):
+            for pid in pair.processes(side):
                 execute("kill", "-KILL", pid)
             execute("ip", "netns", "delete", name)
 
@@ -80,6 +80,9 @@ def test_a_wrong_result_names_its_host(hosts, small):
 def test_a_cut_link_names_the_ranks_behind_it(hosts, small):
     with started(*hosts.command(small, "--duration", 600, "--timeout", 4)) as job:
         job.await_passes()
+        # Open MPI's daemon behind the cut stays until TCP gives up. The ranks there must not.
+        daemons = set(hosts.processes(1)) - {job.ranks()[rank] for rank in (2, 3)}
+        job.pids = [pid for pid in job.pids if pid not in daemons]
         hosts.ip(1, "link", "set", "wire", "down")
         outcome = job.finish().expect(4)
     assert outcome.json["suspect_ranks"] == [2, 3]

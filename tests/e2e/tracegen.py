@@ -176,7 +176,11 @@ class Trace:
     def wait(self, calls: Iterable[Call]) -> None:
         """Each call's rank waits for it before its next op."""
         for call in calls:
-            self.programs[call.rank].waits_for.append(call.id)
+            program = self.programs[call.rank]
+            program.waits_for.append(call.id)
+            if len(program.waits_for) > 64:  # one empty node stands for them, so that files stay small
+                program.calls.append(Call(call.rank, len(program.calls) + 1, "compute", program.waits_for))
+                program.waits_for = [len(program.calls)]
 
     def compute(self, duration_us: int, group: str | None = None) -> list[Call]:
         return self.add(((rank, {}) for rank in self.members(group)), kind="compute", duration_us=duration_us)
