@@ -37,7 +37,9 @@ SLOW_SUITES: dict[str, Suite] = {"buffers": replaying.buffers}
 def main() -> int:
     known = SUITES | SLOW_SUITES
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {', '.join(known)}; without any, all but {', '.join(SLOW_SUITES)}")
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {', '.join(known)}; without any, all but {', '.join(SLOW_SUITES)}"
+    )
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--scale", type=int, default=1, help="run the rows at this many times their size")
     options = parser.parse_args()
@@ -45,7 +47,9 @@ def main() -> int:
         parser.error(f"there is no suite {', '.join(unknown)}")
 
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'an unnamed processor'}\n\n{HEADER}")
+    print(
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'an unnamed processor'}\n\n{HEADER}"
+    )
     all_met = True
     for name in options.suites or SUITES:
         with tempfile.TemporaryDirectory() as folder:

@@ -36,7 +36,9 @@ def timed(*command: object, env: dict[str, str] | None = None) -> Usage:
     with tempfile.NamedTemporaryFile("r") as peak:
         words = ["time", "-f", "%M", "-o", peak.name, *map(str, command)]
         start = time.perf_counter()
-        done = subprocess.run(words, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            words, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False
+        )
         seconds = time.perf_counter() - start
         if done.returncode:
             raise SystemExit(f"{' '.join(words[5:])} exited {done.returncode}\n{done.stderr}")
@@ -69,7 +71,9 @@ class Row:
 
     @property
     def meets_target(self) -> bool:
-        return (self.most is None or self.judged <= self.most) and (self.least is None or self.judged >= self.least)
+        return (self.most is None or self.judged <= self.most) and (
+            self.least is None or self.judged >= self.least
+        )
 
     def __str__(self) -> str:
         bounds = " to ".join(f"{bound:g}" for bound in (self.least, self.most) if bound is not None)
@@ -78,7 +82,8 @@ class Row:
             f"{self.value:.3g} {self.unit}" if self.value < 1000 else f"{self.value:.0f} {self.unit}",
             f"{self.floor:.3g} {self.unit}" if self.floor else "",
             f"{self.judged:.2f}×" if self.floor else "",
-            bounds and bounds + ("×" if self.floor else f" {self.unit}") + ("" if self.meets_target else ", MISSED"),
+            bounds
+            and bounds + ("×" if self.floor else f" {self.unit}") + ("" if self.meets_target else ", MISSED"),
         ]
         return f"| {' | '.join(cells)} |"
 

@@ -45,7 +45,9 @@ def overhead(plan: Plan) -> Iterator[Row]:
     ops = 10 * plan.scale
     command = (PROGRAM, "run", sums(plan, ops, 256), "--backend", "mpi")
     ours, empty = alternate(
-        3 * plan.repeats, lambda: timed(*command).seconds, lambda: timed(*TWO_RANKS, PROGRAMS / "bare_loop").seconds
+        3 * plan.repeats,
+        lambda: timed(*command).seconds,
+        lambda: timed(*TWO_RANKS, PROGRAMS / "bare_loop").seconds,
     )
     yield Row(f"Start to exit, {ops} ops, 2 ranks", ours, "s", empty, 2)
     yield Row("The same, largest process", timed(*command).mib, "MiB", most=40)
@@ -69,7 +71,9 @@ def planted_delay(plan: Plan) -> Iterator[Row]:
     for name, backend, timer in timers:
         measure = partial(latencies_us, trace, backend, "--timer", timer)
         pairs = [(measure(), measure("--inject", "delay:op=1,ms=5")) for _ in range(plan.repeats)]
-        rise_ms = {kind: median(late[kind] - plain[kind] for plain, late in pairs) / 1000 for kind in pairs[0][0]}
+        rise_ms = {
+            kind: median(late[kind] - plain[kind] for plain, late in pairs) / 1000 for kind in pairs[0][0]
+        }
         yield Row(f"5 ms planted in an op, {name}: its rise", rise_ms.pop("all_reduce"), "ms", None, 5.5, 4.5)
         yield Row("The larger change in its neighbours", max(map(abs, rise_ms.values())), "ms", most=0.5)
 
@@ -97,8 +101,24 @@ def buffers(plan: Plan) -> Iterator[Row]:
 
 def many_ranks(plan: Plan) -> Iterator[Row]:
     trace = plan.folder / "sweep"
-    timed(PROGRAM, "synth", "sweep", "--kinds", "all", "--ranks", 64, "--max-bytes", "1M", "--factor", 8, "-o", trace)
+    timed(
+        PROGRAM,
+        "synth",
+        "sweep",
+        "--kinds",
+        "all",
+        "--ranks",
+        64,
+        "--max-bytes",
+        "1M",
+        "--factor",
+        8,
+        "-o",
+        trace,
+    )
     usage = timed(PROGRAM, "run", trace, "--backend", "mpi", "--iters", 2, "--json")
     verify = json.loads(usage.out)["verify"]
     assert verify["status"] == "pass", verify
-    yield Row(f"64 real ranks: {verify['ops']:,} calls of all kinds verified, start to exit", usage.seconds, "s")
+    yield Row(
+        f"64 real ranks: {verify['ops']:,} calls of all kinds verified, start to exit", usage.seconds, "s"
+    )

@@ -1,10 +1,14 @@
+set(environment COLLREPLAY_BUILD=${PROJECT_BINARY_DIR})
+if(COLLREPLAY_SANITIZE)
+  list(APPEND environment COLLREPLAY_SANITIZED=1)
+endif()
+
 # Each test_NAME.py is one CTest test. pytest's summary names what it skipped, and why.
 file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_test(NAME e2e/${name} COMMAND ${COLLREPLAY_PYTHON} -B -m pytest -q -rsf -p no:cacheprovider ${source})
-  set_tests_properties(e2e/${name} PROPERTIES ENVIRONMENT COLLREPLAY_BUILD=${PROJECT_BINARY_DIR}
-                                              SKIP_RETURN_CODE 77)
+  set_tests_properties(e2e/${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
 endforeach()
 
 # The program with parts of the verifier wrapped. It lies where it finds the GPU back end.

@@ -13,7 +13,9 @@ def test_case(case, backend, tmp_path):
     assert case.run(backend, tmp_path)["backend"] == backend.options[1]
 
 
-@pytest.mark.parametrize("options", [["--blocking"], ["--verify", "every", "--iters", 3], ["--step-only"]], ids=str)
+@pytest.mark.parametrize(
+    "options", [["--blocking"], ["--verify", "every", "--iters", 3], ["--step-only"]], ids=str
+)
 def test_overlapping_ops_in_each_mode(options, backend, tmp_path):
     Case(overlap, 3).run(backend, tmp_path, *options)
 

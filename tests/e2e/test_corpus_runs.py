@@ -22,7 +22,13 @@ def assert_verified(outcome, world_size):
 
 @pytest.mark.parametrize(
     ("name", "world_size"),
-    [("et101-dlrm-8", 8), ("stage-3d-8", 8), ("stage-dense-4", 4), ("astra-ring-p2p-8", 8), ("astra-torus3d-8", 8)],
+    [
+        ("et101-dlrm-8", 8),
+        ("stage-3d-8", 8),
+        ("stage-dense-4", 4),
+        ("astra-ring-p2p-8", 8),
+        ("astra-torus3d-8", 8),
+    ],
 )
 def test_complete_set(corpus, backend, name, world_size):
     assert not assert_verified(backend.run(find(corpus, name), *ONE_PASS), world_size)["rescaled"]
@@ -48,6 +54,8 @@ def test_ops_of_4_gib(corpus):
     ],
 )
 def test_fitted_set(corpus, name, ranks):
-    summary = assert_verified(MPI.run(find(corpus, name), "--ranks", ranks, "--max-bytes", "1M", *ONE_PASS), ranks)
+    summary = assert_verified(
+        MPI.run(find(corpus, name), "--ranks", ranks, "--max-bytes", "1M", *ONE_PASS), ranks
+    )
     assert summary["rescaled"]
     assert max(entry["bytes"] for entry in summary["classes"]) <= 2**20

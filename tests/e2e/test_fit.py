@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from cases import overlap, shapes
+from cases import calls_of, overlap, shapes
 from harness import MPI, collreplay
 from tracegen import Trace
 
@@ -74,7 +74,10 @@ def test_a_recorded_duration_stands_only_beside_the_same_op(tmp_path):
     trace.all_reduce(1000, duration_us=70)
     trace.all_gather(10, duration_us=30)
     classes = MPI.run(trace.write(tmp_path), "--max-bytes", 400, "--json").expect().json["classes"]
-    assert {entry["kind"]: entry["recorded_us"] for entry in classes} == {"all_reduce": None, "all_gather": 30}
+    assert {entry["kind"]: entry["recorded_us"] for entry in classes} == {
+        "all_reduce": None,
+        "all_gather": 30,
+    }
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -82,8 +85,13 @@ def test_any_rescaled_schedule_passes_check(tmp_path, seed):
     """Through Chakra, so that the linker judges it from scratch."""
     rng = random.Random(seed)
     world_size = rng.randint(2, 9)
-    folder = rng.choice((shapes, overlap))(world_size).write(tmp_path / "job")
-    for rank in rng.sample(range(world_size), rng.choice((0, 1, world_size - 1))):
+    trace = rng.choice((shapes, overlap))(world_size)
+    missing = rng.sample(range(world_size), rng.choice((0, 1, world_size - 1)))
+    for call in list(calls_of(trace)):
+        if call.kind in ("scatter", "gather") and call.root in missing:  # only a root records the shards
+            call.kind = "compute"
+    folder = trace.write(tmp_path / "job")
+    for rank in missing:
         (folder / f"job.{rank}.et").unlink()
     ranks = rng.choice((rng.randint(1, world_size), world_size, 2 * world_size))
     outcome = collreplay("convert", folder, "--ranks", ranks, "--to", "chakra", "-o", tmp_path / "fitted")
@@ -92,6 +100,6 @@ def test_any_rescaled_schedule_passes_check(tmp_path, seed):
         outcome = collreplay("convert", folder, "--ranks", ranks, "--to", "chakra", "-o", tmp_path / "fitted")
     outcome.expect()
     assert collreplay("check", tmp_path / "fitted", "--json").expect().json["findings"] == []
-    if seed % 5 == 0:
+    if seed % 3 == 0 and ranks <= 8:
         summary = MPI.run(folder, "--ranks", ranks, "--iters", 1, "--json").expect().json
         assert (summary["world_size"], summary["verify"]["status"]) == (ranks, "pass")

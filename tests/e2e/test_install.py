@@ -22,35 +22,50 @@ def test_a_moved_tree_replays_its_examples(tree, backend):
     assert len(examples) >= 3
     for trace in examples:
         words = ("run", trace, *backend.options, "--iters", 1, "--json")
-        assert execute(tree / "bin/collreplay", *words, env=backend.env).expect().json["verify"]["status"] == "pass"
+        assert (
+            execute(tree / "bin/collreplay", *words, env=backend.env).expect().json["verify"]["status"]
+            == "pass"
+        )
 
 
 def test_the_tree_has_the_file_formats_and_no_test_code(tree):
-    assert {"schedule.proto", "results.proto"} <= {path.name for path in (tree / "share/collreplay/proto").iterdir()}
+    assert {"schedule.proto", "results.proto"} <= {
+        path.name for path in (tree / "share/collreplay/proto").iterdir()
+    }
     assert not [path for path in tree.rglob("*") if re.match(r"lib(nccl|cudart)\.", path.name)]
 
 
 def run_options():
-    return set(re.findall(r"^ +(?:-\w, )?(--[\w-]+)(?:=\S+)?(?:  |$)", collreplay("run", "--help").out, re.M)) - {"--usage"}
+    return set(
+        re.findall(r"^ +(?:-\w, )?(--[\w-]+)(?:=\S+)?(?:  |$)", collreplay("run", "--help").out, re.M)
+    ) - {"--usage"}
 
 
 def test_the_man_page_has_every_option(tree):
     if not shutil.which("man"):
         pytest.skip("man is not installed")
-    outcome = execute("man", "--warnings", "-l", tree / "share/man/man1/collreplay.1", env={"LC_ALL": "C"}).expect()
+    outcome = execute(
+        "man", "--warnings", "-l", tree / "share/man/man1/collreplay.1", env={"LC_ALL": "C"}
+    ).expect()
     assert not outcome.err
-    assert len(run_options()) > 30 and run_options() - {"--help"} <= set(outcome.out.split())
+    assert len(run_options()) > 30 and run_options() <= set(outcome.out.split())
 
 
 def complete(tree, *words):
-    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _collreplay "$1" "${@: -1}" "${@: -2:1}"'
+    script = (
+        'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _collreplay "$1" "${@: -1}" "${@: -2:1}"'
+    )
     path = tree / "share/bash-completion/completions/collreplay"
-    return execute("bash", "-c", script + '; echo "${COMPREPLY[@]}"', path, "collreplay", *words).expect().out.split()
+    return (
+        execute("bash", "-c", script + '; echo "${COMPREPLY[@]}"', path, "collreplay", *words)
+        .expect()
+        .out.split()
+    )
 
 
 def test_completion(tree):
     assert complete(tree, "co") == ["convert", "compare"]
-    assert set(complete(tree, "run", "--")) == run_options()
+    assert set(complete(tree, "run", "--")) == run_options() | {"--help"}
     assert complete(tree, "run", "--backend", "") == ["auto", "nccl", "mpi"]
     assert complete(tree, "run", "--verify", "=", "o") == ["once", "off"]
     assert complete(tree, "run", "tra") == []
@@ -71,5 +86,7 @@ def test_the_deb_needs_mpi_and_not_cuda(tmp_path):
     if not shutil.which("dpkg-shlibdeps") or os.environ.get("CONDA_PREFIX"):
         pytest.skip("a .deb needs dpkg-dev, and a build against the system's libraries")
     depends = execute("dpkg-deb", "--field", pack("DEB", tmp_path), "Depends").expect().out
-    assert all(name in depends for name in ("openmpi-bin", "libopenmpi", "libzstd", "libjson-c", "libprotobuf-c"))
+    assert all(
+        name in depends for name in ("openmpi-bin", "libopenmpi", "libzstd", "libjson-c", "libprotobuf-c")
+    )
     assert "cuda" not in depends and "nccl" not in depends

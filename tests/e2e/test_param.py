@@ -7,7 +7,9 @@ import pytest
 from harness import MPIRUN, PROGRAM, ROOT, collreplay, execute
 from tracegen import Trace
 
-TABLE = re.findall(r"^\| (`-.*?) \| (works|not needed|refused) \|", (ROOT / "docs" / "param.md").read_text(), re.M)
+TABLE = re.findall(
+    r"^\| (`-.*?) \| (works|not needed|refused) \|", (ROOT / "docs" / "param.md").read_text(), re.M
+)
 FLAGS = [(flag.split(), fate) for flags, fate in TABLE for flag in re.findall(r"`(.*?)`", flags)]
 
 
@@ -25,9 +27,13 @@ def test_the_table_was_found():
 
 @pytest.mark.parametrize(("flag", "fate"), FLAGS, ids=str)
 def test_each_flag_does_what_the_table_says(small, flag, fate):
-    outcome = collreplay("param", *flag, "--trace-path", small, "--dry-run").expect(2 if fate == "refused" else 0)
+    outcome = collreplay("param", *flag, "--trace-path", small, "--dry-run").expect(
+        2 if fate == "refused" else 0
+    )
     assert ("is refused: " in outcome.err) == (fate == "refused")
-    assert (f"{flag[0]} is not needed: " in outcome.err) == (fate == "not needed") or flag == ["--auto-shrink"]
+    assert (f"{flag[0].rstrip('=')} is not needed: " in outcome.err) == (fate == "not needed") or flag == [
+        "--auto-shrink"
+    ]
 
 
 def test_each_rank_gets_its_file(tmp_path):
@@ -60,7 +66,18 @@ def test_one_file_serves_all_ranks(small):
 
 
 def test_auto_shrink_fits_the_launcher(small):
-    command = (PROGRAM, "param", "--trace-path", small, "--device", "cpu", "--auto-shrink", "--c", 1, "--json")
+    command = (
+        PROGRAM,
+        "param",
+        "--trace-path",
+        small,
+        "--device",
+        "cpu",
+        "--auto-shrink",
+        "--c",
+        1,
+        "--json",
+    )
     outcome = execute(*MPIRUN, "-n", 2, *command).expect()
     assert outcome.json["world_size"] == 2 and outcome.err.count("--c is not needed") == 1
 

@@ -75,7 +75,9 @@ def test_a_missing_mpirun_is_explained(small):
 
 
 def test_a_launcher_that_runs_nothing_is_no_success(small):
-    assert "before the ranks gave a verdict" in MPI.run(small, env={"COLLREPLAY_MPIRUN": "true"}).expect(5).err
+    assert (
+        "before the ranks gave a verdict" in MPI.run(small, env={"COLLREPLAY_MPIRUN": "true"}).expect(5).err
+    )
 
 
 def test_a_mismatch_is_found_before_anything_starts(tmp_path):

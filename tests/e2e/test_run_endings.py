@@ -11,7 +11,9 @@ TIMEOUT = ("--timeout", 3)
 
 
 def endless(backend, trace, *options):
-    return started(PROGRAM, "run", *backend.options, trace, "--duration", 600, "--json", *options, env=backend.env)
+    return started(
+        PROGRAM, "run", *backend.options, trace, "--duration", 600, "--json", *options, env=backend.env
+    )
 
 
 def saved(path):

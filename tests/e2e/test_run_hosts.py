@@ -65,7 +65,9 @@ def hosts(tmp_path):
 
 def test_two_hosts_replay_and_get_the_environment(hosts, small, tmp_path):
     wrapper = tmp_path / "wrapper"
-    wrapper.write_text(f'#!/bin/sh\necho "$NCCL_ALGO $MINE $(hostname)" >{tmp_path}/$OMPI_COMM_WORLD_RANK\nexec "$@"\n')
+    wrapper.write_text(
+        f'#!/bin/sh\necho "$NCCL_ALGO $MINE $(hostname)" >{tmp_path}/$OMPI_COMM_WORLD_RANK\nexec "$@"\n'
+    )
     wrapper.chmod(0o755)
     command = hosts.command(small, "--env", "MINE=a b", wrapper=wrapper)
     assert execute(*command, env={"NCCL_ALGO": "Ring"}).expect().json["verify"]["status"] == "pass"
