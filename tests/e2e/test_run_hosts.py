@@ -13,7 +13,7 @@ ADDRESSES = ("10.213.0.1", "10.213.0.2")
 AGENT = """#!/bin/sh
 shift
 exec ip netns exec {namespace} unshare --uts env -i PATH="$PATH" HOME="$HOME" TMPDIR={folder} \
-    LSAN_OPTIONS="$LSAN_OPTIONS" sh -c "hostname second; $*"
+    sh -c "hostname second; $*"
 """
 
 
