@@ -31,6 +31,7 @@ void cr_timings_free(cr_timings *timings)
     free(timings->ranks);
     free(timings->launches);
     free(timings->events);
+    free(timings->history);
     *timings = (cr_timings){0};
 }
 

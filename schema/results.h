@@ -101,7 +101,7 @@ typedef struct {
     uint32_t last_rank; /* the member that tends to arrive last, or CR_NONE */
     double recorded_ns; /* the longest of the members' */
     double min_ns, mean_ns, max_ns;
-    /* Medians over a launch's passes, or an even sample of them; the mean of those over launches. */
+    /* Medians over a launch's passes, or an even sample of them; the median of those over launches. */
     double p50_ns, transfer_ns, skew_ns;
 } cr_item;
 
@@ -141,6 +141,9 @@ typedef struct {
     uint32_t class_count, item_count, group_count, rank_count, launch_count, event_count;
     bool events_have_starts;
     bool events_cut; /* the schedule is too large: each rank has only its first ones */
+    /* For cr_results_append, and not saved: the medians of items and ranks in the latest launches. */
+    float *history;
+    uint32_t history_count;
 } cr_timings;
 
 typedef struct {
@@ -151,6 +154,7 @@ typedef struct {
     uint32_t *suspect_ranks; /* ascending: those that a hang waits for */
     uint32_t suspect_count;
     uint64_t pairing; /* not 0 if `ab` took these launches in turn with others of the same number */
+    bool last_look;   /* `ab` went on to its most launches */
     cr_notes notes;
     cr_fact *facts; /* by key */
     char **hosts;   /* by rank; an entry may be NULL */

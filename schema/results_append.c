@@ -1,9 +1,16 @@
 /* Adds one launch's results to those of the launches before it. */
 #include "schema/results.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    HISTORY_BYTES = 32 << 20, /* a huge schedule takes more, to have its fewest launches */
+    FEWEST_KEPT_LAUNCHES = 3,
+    MOST_KEPT_LAUNCHES = 127,
+};
 
 /* A mean of both sides, in which the later one has `weight`. A side that was not measured is left out. */
 static void blend(double *into, double later, double weight)
@@ -21,17 +28,50 @@ static void blend_item(cr_item *into, const cr_item *later, double weight)
     into->min_ns = fmin(into->min_ns, later->min_ns);
     into->max_ns = fmax(into->max_ns, later->max_ns);
     blend(&into->mean_ns, later->mean_ns, weight);
-    blend(&into->p50_ns, later->p50_ns, weight);
-    blend(&into->transfer_ns, later->transfer_ns, weight);
-    blend(&into->skew_ns, later->skew_ns, weight);
 }
 
-static void blend_rank(cr_rank_times *into, const cr_rank_times *later, double weight)
+/* The figures that one disturbed launch must not move: three for each item, then four for each rank. */
+static double *median_figure(const cr_timings *timings, size_t column)
 {
-    blend(&into->late_ns, later->late_ns, weight);
-    blend(&into->late_low_ns, later->late_low_ns, weight);
-    blend(&into->busy_ns, later->busy_ns, weight);
-    blend(&into->overlapped_ns, later->overlapped_ns, weight);
+    if (column < 3 * (size_t)timings->item_count) {
+        cr_item *item = &timings->items[column / 3];
+        return (double *[]){&item->p50_ns, &item->transfer_ns, &item->skew_ns}[column % 3];
+    }
+    column -= 3 * (size_t)timings->item_count;
+    cr_rank_times *rank = &timings->ranks[column / 4];
+    return (double *[]){&rank->late_ns, &rank->late_low_ns, &rank->busy_ns, &rank->overlapped_ns}[column % 4];
+}
+
+static double median_of_measured(const float *kept, size_t count)
+{
+    double values[MOST_KEPT_LAUNCHES];
+    size_t measured = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(kept[i]))
+            values[measured++] = kept[i];
+    return cr_quantile(values, measured, 0.5);
+}
+
+static cr_status append_medians(cr_timings *into, const cr_timings *from, cr_error *error)
+{
+    size_t columns = 3 * (size_t)into->item_count + 4 * (size_t)into->rank_count;
+    size_t fitting = HISTORY_BYTES / sizeof(float) / CR_MAX(columns, 1);
+    size_t room = CR_MIN(CR_MAX(fitting, FEWEST_KEPT_LAUNCHES), MOST_KEPT_LAUNCHES);
+    if (!into->history) {
+        into->history = cr_calloc(columns * room, sizeof *into->history);
+        if (!into->history)
+            return cr_out_of_memory(error);
+        into->history_count = into->launch_count > 0;
+        for (size_t column = 0; column < columns; column++)
+            into->history[column * room] = (float)*median_figure(into, column);
+    }
+    size_t slot = into->history_count++ % room;
+    for (size_t column = 0; column < columns; column++) {
+        float *kept = into->history + column * room;
+        kept[slot] = (float)*median_figure(from, column);
+        *median_figure(into, column) = median_of_measured(kept, CR_MIN(into->history_count, room));
+    }
+    return CR_OK;
 }
 
 static void *copy_of(const void *items, size_t count, size_t item_bytes)
@@ -119,8 +159,7 @@ static cr_status append_timings(cr_timings *into, const cr_timings *from, cr_err
     }
     for (uint32_t i = 0; i < into->item_count; i++)
         blend_item(&into->items[i], &from->items[i], weight);
-    for (uint32_t rank = 0; rank < into->rank_count; rank++)
-        blend_rank(&into->ranks[rank], &from->ranks[rank], weight);
+    CR_TRY(append_medians(into, from, error));
     CR_TRY(cr_histogram_merge(&into->step, &from->step, error));
     CR_TRY(append_launches(into, from, error));
     return keep_events(into, from, error);

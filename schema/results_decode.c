@@ -161,6 +161,7 @@ static cr_status get_results(const wire_results *wire, cr_results *results, cr_e
         return damaged(error, "verdict");
     results->ending = (cr_ending)wire->ending;
     results->pairing = wire->pairing;
+    results->last_look = wire->last_look;
     snprintf(results->message, sizeof results->message, "%s", wire->message);
     cr_text_clean(results->message);
     CR_TRY(cr_results_set_suspects(results, wire->suspect_ranks, (uint32_t)wire->n_suspect_ranks, error));

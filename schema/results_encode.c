@@ -152,6 +152,7 @@ cr_status cr_results_encode(const cr_results *results, cr_bytes *out, cr_error *
     wire.suspect_ranks = results->suspect_ranks;
     wire.n_suspect_ranks = results->suspect_count;
     wire.pairing = results->pairing;
+    wire.last_look = results->last_look;
     wire.notes = results->notes.lines;
     wire.n_notes = results->notes.count;
     put_environment(&memory, results, &wire);

@@ -126,7 +126,8 @@ static cr_status account_for_fault(const cr_replayer *self, cr_error *error)
                            ? "that pass was not run or not verified, or the data stayed as they were"
                            : "that pass was not run");
     if (cr_fault_is_in_data(&self->fault))
-        return cr_fail(error, CR_ENVIRONMENT, "--inject %s changed the data, but the verifier found nothing", fault);
+        return cr_fail(error, CR_ENVIRONMENT, "--inject %s changed the data, but the verifier found nothing",
+                       fault);
     return CR_OK;
 }
 
@@ -149,7 +150,7 @@ cr_status cr_replayer_run(cr_replayer *replayer, const cr_observer *observer, cr
             timing_began_ns = cr_now_ns();
         CR_TRY(run_pass(replayer, kind, observer, error));
 
-        bool time_is_up = kind.timed && job->duration_s > 0 &&
+        bool time_is_up = kind.timed && job->duration_s > 0 && timed >= job->least_passes &&
                           (double)(cr_now_ns() - timing_began_ns) >= job->duration_s * 1e9;
         more = timed < job->settings.iterations && !time_is_up &&
                replayer->results->verdict.status != CR_VERDICT_FAIL;

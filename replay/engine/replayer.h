@@ -11,8 +11,9 @@ typedef struct {
     cr_settings settings;
     cr_kernels kernels;
     bool share_gpus;
-    double duration_s;   /* the timed passes end early after this long; 0 for no limit */
-    uint64_t first_pass; /* the number of the first pass, on which its data depend */
+    double duration_s;     /* the timed passes end early after this long; 0 for no limit */
+    uint64_t least_passes; /* but not before this many */
+    uint64_t first_pass;   /* the number of the first pass, on which its data depend */
 } cr_job;
 
 /* Called on rank 0 only, between passes. */

@@ -1,6 +1,6 @@
 #include "replay/report/layout.h"
 
-#include "replay/report/statistics.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,14 +1,17 @@
 /* The summary and its tables, as text and as Markdown. */
 #include "replay/report/figures.h"
+#include "replay/report/layout.h"
 #include "replay/report/page.h"
 #include "replay/report/render.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
-    SHOWN_CLASSES = 20
+    SHOWN_CLASSES = 20,
+    MOST_ROWS = SHOWN_CLASSES + 4, /* summing up saves nothing unless it takes the place of several rows */
 };
 
 /* The classes of one kind that have no row of their own. */
@@ -84,6 +87,21 @@ static void describe_remainder(const class_rows *rows, const remainder_row *rest
     cells[SHARE] = share_text(rest->rank_ns, rows->total_ns);
 }
 
+/* Whether a neighbouring row could be taken for this one, once their sizes are rounded. */
+static bool has_twin(const class_rows *rows, size_t row)
+{
+    const cr_class_key *key = &rows->timings->classes[rows->order[row]].key;
+    for (size_t at = row - CR_MIN(row, MOST_ROWS); at < CR_MIN(rows->shown, row + MOST_ROWS); at++) {
+        cr_class_key other = rows->timings->classes[rows->order[at]].key;
+        uint64_t bytes = other.bytes;
+        other.bytes = key->bytes;
+        if (at != row && cr_class_key_compare(&other, key) == 0 &&
+            strcmp(cr_text_bytes(bytes).text, cr_text_bytes(key->bytes).text) == 0)
+            return true;
+    }
+    return false;
+}
+
 static cr_tone class_row(const void *context, size_t row, cr_text *cells)
 {
     const class_rows *rows = context;
@@ -94,6 +112,8 @@ static cr_tone class_row(const void *context, size_t row, cr_text *cells)
     const cr_class *class = &rows->timings->classes[rows->order[row]];
     cr_bandwidth bandwidth = cr_class_bandwidth(class);
     describe_class(&class->key, cells);
+    if (has_twin(rows, row))
+        cells[BYTES] = cr_text_of("%" PRIu64 " B", class->key.bytes);
     cells[COUNT] = cr_text_of("%" PRIu32, class->count);
     cells[SHARE] = share_text(class->rank_ns, rows->total_ns);
     cells[P50] = cr_text_time(cr_histogram_percentile(&class->latency, 50));
@@ -133,8 +153,7 @@ static cr_status put_classes(const cr_page *page, const cr_timings *timings, boo
     if (!order)
         return cr_out_of_memory(error);
     class_rows rows = {.timings = timings, .order = order, .total_ns = cr_time_in_ops_ns(timings)};
-    /* Summing up saves nothing unless it takes the place of several rows. */
-    rows.shown = all || timings->class_count <= SHOWN_CLASSES + 4 ? timings->class_count : SHOWN_CLASSES;
+    rows.shown = all || timings->class_count <= MOST_ROWS ? timings->class_count : SHOWN_CLASSES;
     sum_remainders(&rows);
     cr_page_table(page, &(cr_table){class_columns, CR_COUNT_OF(class_columns),
                                     (size_t)rows.shown + rows.remainder_count, class_row, &rows});

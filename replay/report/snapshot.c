@@ -1,6 +1,6 @@
 /* Sums up the collector's passes as one launch. */
 #include "replay/report/collector_state.h"
-#include "replay/report/statistics.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

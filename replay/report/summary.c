@@ -61,8 +61,8 @@ static void summarize_stragglers(const cr_results *results, const cr_line_sink *
             others[other_count - 1] = rank;
     const char *host = cr_results_host(results, worst);
     cr_say(sink, "Straggler", CR_TONE_WARNING,
-           "rank %" PRIu32 "%s%s arrives %s late in each pass; the others' wait is skew, not transfer", worst,
-           host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text);
+           "rank %" PRIu32 "%s%s arrives %s late, summed over a pass; the wait for it is skew, not transfer",
+           worst, host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text);
     if (other_count)
         cr_say(sink, "Also late", CR_TONE_WARNING, "%s: %s%s",
                cr_text_count(other_count, "rank", "ranks").text,
@@ -81,12 +81,12 @@ void cr_summarize_times(const cr_results *results, const cr_line_sink *sink)
     cr_exposure exposure = cr_mean_exposure(&results->timings);
     if (results->settings.gap_scale > 0 && !isnan(exposure.busy_ns))
         cr_say(sink, "In flight", CR_TONE_PLAIN,
-               "%s on the average rank: %s exposed, %s overlapped with compute",
+               "%s of one sampled pass, on the average rank: %s exposed, %s overlapped with compute",
                cr_text_time(exposure.busy_ns).text, cr_text_time(exposure.exposed_ns).text,
                cr_text_time(exposure.overlapped_ns).text);
     else if (!isnan(exposure.busy_ns))
         cr_say(sink, "In flight", CR_TONE_PLAIN,
-               "%s on the average rank, all exposed: no compute was replayed",
+               "%s of one sampled pass, on the average rank, all exposed: no compute was replayed",
                cr_text_time(exposure.busy_ns).text);
     summarize_stragglers(results, sink);
 }

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import gating
 import linking
 import nccl_host
 import replaying
@@ -28,10 +29,11 @@ SUITES: dict[str, Suite] = {
     "chakra": linking.chakra,
     "check": linking.check,
     "link": linking.link,
+    "collect": gating.collecting,
     "nccl": nccl_host.host_cost,
     "torch": torch_readers.reading,
 }
-SLOW_SUITES: dict[str, Suite] = {"buffers": replaying.buffers}
+SLOW_SUITES: dict[str, Suite] = {"gate": gating.gate, "buffers": replaying.buffers}
 
 
 def main() -> int:

@@ -18,3 +18,7 @@ target_link_options(collreplay-watched PRIVATE
                     LINKER:--wrap=cr_baseline_compute,--wrap=cr_reduction_finish,--wrap=cr_span_check
                     LINKER:--wrap=gethostname)
 set_target_properties(collreplay-watched PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_executable(make_results make_results.c)
+target_include_directories(make_results PRIVATE ../unit)
+target_link_libraries(make_results PRIVATE cr_unit_support)

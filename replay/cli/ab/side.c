@@ -73,9 +73,14 @@ cr_status cr_side_settle(cr_side *side, const cr_run_options *shared, cr_error *
 
 cr_status cr_side_prepare(cr_side *side, const char *trace, const cr_schedule *schedule, cr_error *error)
 {
-    cr_results_free(side->results);
-    side->results = NULL;
-    cr_run_free(&side->run);
+    /* Starting the ranks costs more than many passes of a short schedule, and more passes steady a launch's
+     * median. */
+    cr_job *job = &side->options.job;
+    if (job->settings.iterations == 0 && job->duration_s == 0) {
+        job->least_passes = 10;
+        job->duration_s = 0.1;
+        job->settings.iterations = 1000;
+    }
     return cr_run_prepare(&side->options, trace, schedule, &side->run, error);
 }
 

@@ -26,7 +26,7 @@ void cr_side_add_args(cr_side *side, const struct argp_state *state, const char 
  * program with a usage error if they do not fit. */
 cr_status cr_side_settle(cr_side *side, const cr_run_options *shared, cr_error *error);
 
-/* Drops any results. Call it again after changing `options`. */
+/* `schedule` outlives the side. */
 cr_status cr_side_prepare(cr_side *side, const char *trace, const cr_schedule *schedule, cr_error *error);
 
 /* Adds one launch to `results`. Messages name the side. */

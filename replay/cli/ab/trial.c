@@ -3,15 +3,8 @@
 #include "replay/cli/command.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <sys/random.h>
 #include <xxhash.h>
-
-#define TIMED_NS_PER_LAUNCH 100e6
-
-enum {
-    MOST_CHOSEN_PASSES = 200
-};
 
 static cr_status prepare(cr_trial *trial, const char *trace, const cr_schedule *schedule, cr_error *error)
 {
@@ -36,27 +29,6 @@ static cr_status launch_pair(cr_trial *trial, unsigned first, cr_error *error)
     return CR_OK;
 }
 
-static bool leaves_passes_open(const cr_side *side)
-{
-    return side->options.job.settings.iterations == 0 && side->options.job.duration_s == 0;
-}
-
-/* Starting the ranks costs more than many passes of a short schedule, and more passes steady a launch's
- * median. A trial launch of each side, which is no sample, tells how many fit. */
-static cr_status choose_passes(cr_trial *trial, cr_error *error)
-{
-    CR_TRY(launch_pair(trial, 0, error));
-    double step_ns = 1;
-    for (const cr_side *side = trial->sides; side < trial->sides + 2; side++)
-        step_ns = fmax(step_ns, cr_histogram_percentile(&side->results->timings.step, 50));
-    uint64_t fitting = (uint64_t)fmin(TIMED_NS_PER_LAUNCH / step_ns, MOST_CHOSEN_PASSES);
-    for (cr_side *side = trial->sides; side < trial->sides + 2; side++)
-        if (leaves_passes_open(side))
-            side->options.job.settings.iterations =
-                CR_MAX(fitting, side->run.options.job.settings.iterations);
-    return CR_OK;
-}
-
 static cr_status look(const cr_trial *trial, uint32_t done, bool *open, cr_error *error)
 {
     cr_gate gate;
@@ -77,10 +49,6 @@ cr_status cr_trial_run(cr_trial *trial, const char *trace, const cr_schedule *sc
         return cr_fail(error, CR_ENVIRONMENT, "cannot draw a random order for the launches");
     pairing |= 1;
     CR_TRY(prepare(trial, trace, schedule, error));
-    if (leaves_passes_open(&trial->sides[0]) || leaves_passes_open(&trial->sides[1])) {
-        CR_TRY(choose_passes(trial, error));
-        CR_TRY(prepare(trial, trace, schedule, error));
-    }
     uint32_t done = 0;
     for (bool open = true; open;) {
         uint32_t goal = cr_gate_next_look(done, trial->first_launches, trial->most_launches);
@@ -89,6 +57,8 @@ cr_status cr_trial_run(cr_trial *trial, const char *trace, const cr_schedule *sc
             CR_TRY(launch_pair(trial, XXH3_64bits_withSeed(&done, sizeof done, pairing) & 1, error));
             trial->sides[0].results->pairing = trial->sides[1].results->pairing = pairing;
         }
+        trial->sides[0].results->last_look = trial->sides[1].results->last_look =
+            done == trial->most_launches;
         CR_TRY(look(trial, done, &open, error));
     }
     return CR_OK;

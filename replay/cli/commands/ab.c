@@ -16,7 +16,7 @@ typedef struct {
 } request;
 
 enum {
-    FIRST_LAUNCHES = 8,
+    FIRST_LAUNCHES = 10,
     MOST_LAUNCHES = 100,
 };
 
@@ -82,7 +82,7 @@ static const struct argp_option options[] = {
     {"old-args", KEY_OLD_ARGS, "'ARGS'", 0, "Replay options for the old side only, quoted as for a shell", 0},
     {"new-args", KEY_NEW_ARGS, "'ARGS'", 0, "Replay options for the new side only", 0},
     {"max-launches", KEY_MAX_LAUNCHES, "N", 0,
-     "Go on from --launches (default 8) to at most N a side while the answer is open (default 100)", 0},
+     "Go on from --launches (default 10) to at most N a side while the answer is open (default 100)", 0},
     {0},
 };
 static const struct argp_child children[] = {{.argp = &cr_trace_argp},
@@ -94,7 +94,7 @@ static const struct argp parser = {
     options, parse,
     .doc =
         "Replays a trace on two set-ups in turn, and says whether the new one is slower. Without --iters or "
-        "--duration, a launch has as many passes as fit in 0.1 s, from 10 to 200."
+        "--duration, a launch has as many passes as fit in 0.1 s, from 10 to 1000."
         "\vExit codes: 0 pass, 1 regression, 3 a wrong result, 6 inconclusive.",
     .children = children};
 

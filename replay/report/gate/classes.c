@@ -2,7 +2,7 @@
 #include "replay/report/gate/steps.h"
 
 #include "replay/report/layout.h"
-#include "replay/report/statistics.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

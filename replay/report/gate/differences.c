@@ -62,7 +62,8 @@ static cr_status note_settings(cr_gate *gate, cr_error *error)
         {"--verify", cr_verify_mode_names[old->verify], cr_verify_mode_names[new->verify]},
         {"--pace", paces[0].text, paces[1].text},
         {"--warmup", warmups[0].text, warmups[1].text},
-        {"--iters", passes[0].text, passes[1].text},
+        /* `ab` fits the passes to the clock, so they differ by chance. */
+        {"--iters", passes[0].text, passes[!gate->interleaved].text},
     };
     for (size_t i = 0; i < CR_COUNT_OF(settings); i++)
         CR_TRY(note(gate, settings[i][0], settings[i][1], settings[i][2], error));

@@ -6,39 +6,74 @@
 #include <stdlib.h>
 
 enum {
-    MOST_EXACT_PAIRS = 10000
+    MOST_EXACT_PRODUCT = 10000
 };
 
-/* Row i holds how many orders of i values among j others have each U, for one j after another. The largest
- * value is either one of the j, or one of the i and above all j. Only additions, so tails keep their digits.
- */
-static cr_status exact_depth(size_t fewer, size_t more, double risk, uint64_t *depth, cr_error *error)
+/* A tail that equals the risk must not be lost to rounding. */
+#define SLACK (1 + 1e-12)
+
+static uint64_t candidate_count(const cr_samples *samples)
 {
-    size_t width = fewer * more / 2 + 1;
-    double *orders = cr_calloc((fewer + 1) * width, sizeof *orders), all_orders = 1;
-    if (!orders)
-        return cr_out_of_memory(error);
+    uint64_t count = samples->old_count;
+    return samples->paired ? count * (count + 1) / 2 : count * samples->new_count;
+}
+
+/* How many outcomes there are without a shift, all equally likely: of signs, or of orders. */
+static double outcome_count(bool paired, size_t old_count, size_t new_count)
+{
+    double count = 1;
+    for (size_t i = 1; i <= old_count; i++)
+        count = paired ? 2 * count : count * (double)(new_count + i) / (double)i;
+    return count;
+}
+
+/* Row i holds how many orders of i values among j others have each U, for one j after another. The largest
+ * value is either one of the j, or one of the i and above all j. */
+static void count_orders(double *ways, size_t width, size_t fewer, size_t more)
+{
     for (size_t i = 0; i <= fewer; i++)
-        orders[i * width] = 1;
+        ways[i * width] = 1;
     for (size_t j = 1; j <= more; j++)
         for (size_t i = 1; i <= fewer; i++)
             for (size_t u = j; u < CR_MIN(width, i * j + 1); u++)
-                orders[i * width + u] += orders[(i - 1) * width + u - j];
-    for (size_t i = 1; i <= fewer; i++)
-        all_orders = all_orders * (double)(more + i) / (double)i;
-    double tail = 0;
+                ways[i * width + u] += ways[(i - 1) * width + u - j];
+}
+
+/* How many sets of the ranks from 1 to `count` have each sum. */
+static void count_signs(double *ways, size_t width, size_t count)
+{
+    ways[0] = 1;
+    for (size_t rank = 1; rank <= count; rank++)
+        for (size_t sum = width; sum-- > rank;)
+            ways[sum] += ways[sum - rank];
+}
+
+static cr_status exact_depth(const cr_samples *samples, double risk, uint64_t *depth, cr_error *error)
+{
+    size_t fewer = CR_MIN(samples->old_count, samples->new_count);
+    size_t more = CR_MAX(samples->old_count, samples->new_count);
+    size_t width = candidate_count(samples) / 2 + 1, last_row = samples->paired ? 0 : fewer;
+    double *ways = cr_calloc((last_row + 1) * width, sizeof *ways);
+    if (!ways)
+        return cr_out_of_memory(error);
+    if (samples->paired)
+        count_signs(ways, width, fewer);
+    else
+        count_orders(ways, width, fewer, more);
+    double allowed = risk * outcome_count(samples->paired, fewer, more) * SLACK, tail = 0;
     for (*depth = 0; *depth < width; ++*depth) {
-        tail += orders[fewer * width + *depth];
-        if (tail > risk * all_orders * (1 + 1e-12))
+        tail += ways[last_row * width + *depth];
+        if (tail > allowed)
             break;
     }
-    free(orders);
+    free(ways);
     return CR_OK;
 }
 
-static uint64_t normal_depth(double old_count, double new_count, double risk)
+static uint64_t normal_depth(const cr_samples *samples, double risk)
 {
-    double mean = old_count * new_count / 2, deviation = sqrt(mean * (old_count + new_count + 1) / 6);
+    double mean = (double)candidate_count(samples) / 2;
+    double deviation = sqrt(mean * (double)(samples->old_count + samples->new_count + 1) / 6);
     uint64_t depth = 0;
     for (uint64_t most = (uint64_t)mean; depth < most;) {
         uint64_t middle = most - (most - depth) / 2;
@@ -50,30 +85,41 @@ static uint64_t normal_depth(double old_count, double new_count, double risk)
     return depth;
 }
 
-cr_status cr_bound_depth(size_t old_count, size_t new_count, double risk, uint64_t *depth, cr_error *error)
+cr_status cr_bound_depth(const cr_samples *samples, double risk, uint64_t *depth, cr_error *error)
 {
-    if (old_count * new_count <= MOST_EXACT_PAIRS)
-        return exact_depth(CR_MIN(old_count, new_count), CR_MAX(old_count, new_count), risk, depth, error);
-    *depth = normal_depth((double)old_count, (double)new_count, risk);
+    if (samples->old_count * samples->new_count <= MOST_EXACT_PRODUCT)
+        return exact_depth(samples, risk, depth, error);
+    *depth = normal_depth(samples, risk);
     return CR_OK;
 }
 
-uint32_t cr_fewest_samples(double risk)
+uint32_t cr_fewest_samples(bool paired, double risk)
 {
     uint32_t count = 1;
-    double orders = 2;
-    for (; orders * risk * (1 + 1e-12) < 1; count++)
-        orders = orders * (4 * count + 2) / (count + 1);
+    while (risk * outcome_count(paired, count, count) * SLACK < 1)
+        count++;
     return count;
 }
 
-typedef struct {
-    const double *old, *new; /* ascending */
-    size_t old_count, new_count;
-} differences;
+static int compare_values(const void *a, const void *b)
+{
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
 
-/* Counts the differences up to `limit`, and finds the nearest on either side of it. */
-static uint64_t count_up_to(const differences *all, double limit, double *below, double *above)
+/* Afterwards both sides ascend, and every candidate is some new[j] - old[i]. */
+static void arrange(const cr_samples *samples)
+{
+    for (size_t i = 0; samples->paired && i < samples->new_count; i++) {
+        samples->new[i] = (samples->new[i] - samples->old[i]) / 2;
+        samples->old[i] = -samples->new[i];
+    }
+    qsort(samples->old, samples->old_count, sizeof(double), compare_values);
+    qsort(samples->new, samples->new_count, sizeof(double), compare_values);
+}
+
+/* Counts the candidates up to `limit`, and finds the nearest on either side of it. */
+static uint64_t count_up_to(const cr_samples *all, double limit, double *below, double *above)
 {
     uint64_t count = 0;
     *below = -INFINITY;
@@ -81,7 +127,8 @@ static uint64_t count_up_to(const differences *all, double limit, double *below,
     for (size_t i = 0, j = 0; i < all->old_count; i++) {
         while (j < all->new_count && all->new[j] - all->old[i] <= limit)
             j++;
-        count += j;
+        /* Two pairs meet twice, and count only once. */
+        count += j - (all->paired ? CR_MIN(j, all->old_count - 1 - i) : 0);
         if (j > 0)
             *below = fmax(*below, all->new[j - 1] - all->old[i]);
         if (j < all->new_count)
@@ -91,7 +138,7 @@ static uint64_t count_up_to(const differences *all, double limit, double *below,
 }
 
 /* The `depth`th smallest, from 1, found without listing them. */
-static double difference_at(const differences *all, uint64_t depth)
+static double candidate_at(const cr_samples *all, uint64_t depth)
 {
     double low = all->new[0] - all->old[all->old_count - 1];
     double high = all->new[all->new_count - 1] - all->old[0];
@@ -105,20 +152,11 @@ static double difference_at(const differences *all, uint64_t depth)
     return low;
 }
 
-static int compare_values(const void *a, const void *b)
+cr_shift cr_estimate_shift(const cr_samples *samples, uint64_t low_depth, uint64_t high_depth)
 {
-    double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
-cr_shift cr_estimate_shift(double *old, size_t old_count, double *new, size_t new_count, uint64_t low_depth,
-                           uint64_t high_depth)
-{
-    qsort(old, old_count, sizeof *old, compare_values);
-    qsort(new, new_count, sizeof *new, compare_values);
-    differences all = {old, new, old_count, new_count};
-    uint64_t pairs = (uint64_t)old_count * new_count;
-    return (cr_shift){(difference_at(&all, (pairs + 1) / 2) + difference_at(&all, pairs / 2 + 1)) / 2,
-                      low_depth ? difference_at(&all, low_depth) : -INFINITY,
-                      high_depth ? difference_at(&all, pairs + 1 - high_depth) : INFINITY};
+    arrange(samples);
+    uint64_t count = candidate_count(samples);
+    return (cr_shift){(candidate_at(samples, (count + 1) / 2) + candidate_at(samples, count / 2 + 1)) / 2,
+                      low_depth ? candidate_at(samples, low_depth) : -INFINITY,
+                      high_depth ? candidate_at(samples, count + 1 - high_depth) : INFINITY};
 }

@@ -2,7 +2,7 @@
 #include "replay/report/gate/steps.h"
 
 #include "replay/report/gate/interval.h"
-#include "replay/report/statistics.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,60 +10,57 @@
 #define RISK 0.05
 
 typedef struct {
-    const cr_timings *timings;
-    double *logs; /* by launch */
-} side;
-
-typedef struct {
     cr_gate *gate;
-    side old, new;
+    cr_samples samples; /* of one row at a time */
     uint64_t low_depth, high_depth;
 } ruler;
 
 /* A pass needs every upper bound to hold, so these need no correction for their number. A regression needs
- * only one lower bound, so those share the risk. */
-double cr_gate_low_risk(const cr_gate *gate, uint32_t rows)
+ * only one lower bound, so those share the risk. Of `ab`'s looks the last has half of it, since that one
+ * decides the close cases. */
+double cr_gate_risk(const cr_gate *gate, uint32_t rows)
 {
-    return RISK / (gate->interleaved ? CR_GATE_LOOKS : 1) / rows;
+    if (!gate->interleaved)
+        return RISK / rows;
+    return RISK / 2 / (gate->new->last_look ? 1 : CR_GATE_LOOKS - 1) / rows;
 }
 
 static cr_status find_depth(const ruler *self, uint32_t rows, uint64_t *depth, cr_error *error)
 {
-    uint32_t old_count = self->old.timings->launch_count, new_count = self->new.timings->launch_count;
     *depth = 0;
-    if (CR_MIN(old_count, new_count) < CR_GATE_FEWEST_LAUNCHES)
+    if (CR_MIN(self->samples.old_count, self->samples.new_count) < CR_GATE_FEWEST_LAUNCHES)
         return CR_OK;
-    return cr_bound_depth(old_count, new_count, cr_gate_low_risk(self->gate, rows), depth, error);
+    return cr_bound_depth(&self->samples, cr_gate_risk(self->gate, rows), depth, error);
 }
 
 /* The mean op of `rows` in one launch, or the step if there are none. */
-static double launch_ns(const ruler *self, const side *from, uint32_t launch, const cr_gate_row *rows,
+static double launch_ns(const cr_gate *gate, bool new, size_t launch, const cr_gate_row *rows,
                         uint32_t row_count)
 {
-    const cr_launch_times *times = &from->timings->launches[launch];
+    const cr_timings *timings = &(new ? gate->new : gate->old)->timings;
     double sum_ns = 0, ops = 0;
     for (uint32_t i = 0; i < row_count; i++) {
-        const cr_class *class = from == &self->old ? rows[i].old_class : rows[i].new_class;
-        sum_ns += times->class_ns[class - from->timings->classes] * class->count;
+        const cr_class *class = new ? rows[i].new_class : rows[i].old_class;
+        sum_ns += timings->launches[launch].class_ns[class - timings->classes] * class->count;
         ops += class->count;
     }
-    return row_count ? sum_ns / ops : times->step_ns;
+    return fmax(row_count ? sum_ns / ops : timings->launches[launch].step_ns, 1);
 }
 
-/* Fills in `logs`, and returns the median time. `wander` rises to the distance between the medians of the
- * earlier and the later launches. */
-static double sample(const ruler *self, const side *from, const cr_gate_row *rows, uint32_t row_count,
-                     double *wander)
+/* Fills in one side of the samples, and returns its median time. `wander` rises to the distance between the
+ * medians of its earlier and its later launches. */
+static double sample(const ruler *self, bool new, const cr_gate_row *rows, uint32_t row_count, double *wander)
 {
-    uint32_t count = from->timings->launch_count, half = count / 2;
-    double *values = from->logs;
-    for (uint32_t launch = 0; launch < count; launch++)
-        values[launch] = fmax(launch_ns(self, from, launch, rows, row_count), 1);
+    double *values = new ? self->samples.new : self->samples.old;
+    size_t count = new ? self->samples.new_count : self->samples.old_count, half = count / 2;
+    for (size_t launch = 0; launch < count; launch++)
+        values[launch] = launch_ns(self->gate, new, launch, rows, row_count);
     *wander = fmax(*wander,
                    fabs(log(cr_quantile(values, half, 0.5) / cr_quantile(values + half, count - half, 0.5))));
     double median_ns = cr_quantile(values, count, 0.5);
-    for (uint32_t launch = 0; launch < count; launch++)
-        values[launch] = log(values[launch]);
+    /* Again, since medians reorder, and pairs need the order. */
+    for (size_t launch = 0; launch < count; launch++)
+        values[launch] = log(launch_ns(self->gate, new, launch, rows, row_count));
     return median_ns;
 }
 
@@ -71,12 +68,11 @@ static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *
 {
     const cr_gate_options *options = &self->gate->options;
     double drift = log1p(options->drift_percent / 100);
-    row->old_ns = sample(self, &self->old, rows, row_count, &drift);
-    row->new_ns = sample(self, &self->new, rows, row_count, &drift);
+    row->old_ns = sample(self, false, rows, row_count, &drift);
+    row->new_ns = sample(self, true, rows, row_count, &drift);
     if (self->gate->interleaved)
         drift = 0;
-    cr_shift shift = cr_estimate_shift(self->old.logs, self->old.timings->launch_count, self->new.logs,
-                                       self->new.timings->launch_count, self->low_depth, self->high_depth);
+    cr_shift shift = cr_estimate_shift(&self->samples, self->low_depth, self->high_depth);
     row->change_percent = 100 * expm1(shift.estimate);
     row->low_percent = self->low_depth ? 100 * expm1(shift.low - drift) : -INFINITY;
     row->high_percent = 100 * expm1(shift.high + drift);
@@ -116,11 +112,14 @@ static cr_status measure_all(ruler *self, cr_error *error)
 
 cr_status cr_gate_measure(cr_gate *gate, cr_error *error)
 {
-    const cr_timings *old = &gate->old->timings, *new = &gate->new->timings;
-    double *logs = cr_calloc((size_t)old->launch_count + new->launch_count, sizeof *logs);
+    size_t old_count = gate->old->timings.launch_count, new_count = gate->new->timings.launch_count;
+    if (gate->interleaved) /* a trial that was cut short may end in half a pair */
+        old_count = new_count = CR_MIN(old_count, new_count);
+    double *logs = cr_calloc(old_count + new_count, sizeof *logs);
     if (!logs)
         return cr_out_of_memory(error);
-    cr_status status = measure_all(&(ruler){gate, {old, logs}, {new, logs + old->launch_count}, 0, 0}, error);
+    cr_samples samples = {logs, logs + old_count, old_count, new_count, gate->interleaved};
+    cr_status status = measure_all(&(ruler){.gate = gate, .samples = samples}, error);
     free(logs);
     return status;
 }

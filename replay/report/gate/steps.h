@@ -12,8 +12,8 @@ cr_status cr_gate_choose_classes(cr_gate *gate, cr_error *error);
 /* Gives every row its figures and its verdict. */
 cr_status cr_gate_measure(cr_gate *gate, cr_error *error);
 
-/* The chance that we accept of a wrong lower bound, for each of `rows` rows. */
-double cr_gate_low_risk(const cr_gate *gate, uint32_t rows);
+/* The chance that we accept of a wrong bound, where `rows` bounds share it. */
+double cr_gate_risk(const cr_gate *gate, uint32_t rows);
 
 /* Settles the verdict, the reason and the advice. */
 void cr_gate_conclude(cr_gate *gate);

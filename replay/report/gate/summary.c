@@ -14,7 +14,7 @@ cr_text cr_text_change(double percent)
 {
     if (!isfinite(percent))
         return (cr_text){""};
-    return cr_text_of("%+.*f%%", fabs(percent) < 99.95, percent);
+    return cr_text_of("%+.*f%%", fabs(percent) < 99.95, fabs(percent) < 0.05 ? 0 : percent);
 }
 
 cr_text cr_text_interval(const cr_gate_row *row)

@@ -14,11 +14,11 @@ function bandwidthChart({ classes, gate }) {
     const rates = shown.flatMap((one) => (one.old?.busbw > 0 ? [one.busbw, one.old.busbw] : [one.busbw]));
     const sizes = shown.map((one) => one.bytes);
     const x = logScale([Math.max(1, Math.min(...sizes) / 1.2), Math.max(...sizes) * 1.2], 4, left, right);
-    const y = logScale(rates, 10, bottom, top);
+    const y = logScale(rates, Math.max(...rates) / Math.min(...rates) > 50 ? 10 : 2, bottom, top);
     const chart = picture(halfWidth, bottom + 20, "Bus bandwidth against size");
     chart.append(...columnsAxis(x, top, bottom, bytesText));
     for (const tick of y.ticks) {
-        chart.append(line(left, y(tick), right, y(tick)), label(left - 6, y(tick) + 4, `${+tick.toPrecision(1)}`, "end"));
+        chart.append(line(left, y(tick), right, y(tick)), label(left - 6, y(tick) + 4, `${+tick.toPrecision(3)}`, "end"));
     }
     for (const one of shown) {
         const [cx, color, r] = [x(one.bytes), kindColors[one.kind], 3 + Math.sqrt(one.share) * 0.8];

@@ -17,7 +17,7 @@ function bytesText(bytes) {
 const countText = (count) => count.toLocaleString("en-US");
 const rateText = (gbps) => (gbps < 0.9995 ? gbps.toFixed(3) : threeDigits(gbps));
 const shareText = (percent) => `${Math.max(percent, 0).toFixed(1)}%`;
-const changeText = (percent) => `${percent < 0 ? "" : "+"}${percent.toFixed(Math.abs(percent) < 99.95 ? 1 : 0)}%`;
+const changeText = (percent) => `${percent <= -0.05 ? "-" : "+"}${Math.abs(percent).toFixed(percent < 99.95 ? 1 : 0)}%`;
 const tickTimeText = (us) => timeText(us).replace(/\.?0+ /, (zeros, at, all) => (all.includes(".") ? " " : zeros));
 
 const kindColors = {

@@ -1,6 +1,6 @@
 /* Order statistics. */
-#ifndef CR_REPLAY_REPORT_STATISTICS_H
-#define CR_REPLAY_REPORT_STATISTICS_H
+#ifndef CR_SCHEMA_STATISTICS_H
+#define CR_SCHEMA_STATISTICS_H
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "replay/report/statistics.h"
+#include "schema/statistics.h"
 
 #include <math.h>
 

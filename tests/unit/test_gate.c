@@ -1,0 +1,236 @@
+/* The gate's rule, on made-up times. */
+#include "fake_run.h"
+#include "replay/report/gate/gate.h"
+#include "unit.h"
+
+#include <math.h>
+#include <string.h>
+
+static cr_error error;
+
+typedef struct {
+    cr_results *old, *new;
+    cr_gate gate;
+} match;
+
+static fake_run steady(void)
+{
+    fake_run run = fake_defaults();
+    run.launches = 10;
+    run.passes = 1;
+    return run;
+}
+
+static fake_run slowed(fake_run run, uint32_t class, double percent)
+{
+    run.slow_class = class;
+    run.slow_percent = percent;
+    return run;
+}
+
+static match open_match(fake_run old, fake_run new)
+{
+    return (match){fake_results(&old), fake_results(&new), {0}};
+}
+
+static cr_status judge(match *self)
+{
+    cr_gate_free(&self->gate);
+    cr_status status = cr_gate_judge(self->old, self->new, &cr_gate_defaults, &self->gate, &error);
+    return status == CR_OK ? cr_gate_status(&self->gate) : status;
+}
+
+static void close_match(match *self)
+{
+    cr_gate_free(&self->gate);
+    cr_results_free(self->old);
+    cr_results_free(self->new);
+}
+
+static void expect(fake_run old, fake_run new, cr_status status, const char *words)
+{
+    match made = open_match(old, new);
+    if (judge(&made) != status || !strstr(made.gate.reason, words))
+        unit_fail(__FILE__, __LINE__, words, made.gate.reason);
+    close_match(&made);
+}
+
+static void the_whole_interval_decides(void **state)
+{
+    (void)state;
+    expect(steady(), steady(), CR_OK, "5% and 2.00 us");
+    expect(steady(), slowed(steady(), CR_NONE, -50), CR_OK, "");
+    expect(steady(), slowed(steady(), 1, 2), CR_OK, "");
+    expect(steady(), slowed(steady(), 1, 4), CR_INCONCLUSIVE, "all_gather");
+    expect(steady(), slowed(steady(), 1, 6), CR_INCONCLUSIVE, "all_gather");
+    expect(steady(), slowed(steady(), 1, 8), CR_FOUND, "all_gather float32 8 KiB, group of 4: +8.0%");
+}
+
+static void a_slowdown_below_the_floor_passes(void **state)
+{
+    (void)state;
+    fake_run run = steady();
+    run.classes = 1;
+    run.class_ns = (double[]){4000};
+    expect(run, slowed(run, 0, 40), CR_OK, "");
+    expect(run, slowed(run, 0, 60), CR_FOUND, "+60.0%");
+}
+
+static void too_few_launches_are_never_a_verdict(void **state)
+{
+    (void)state;
+    fake_run few = steady(), many = steady();
+    many.launches = 200;
+    for (few.launches = 1; few.launches < CR_GATE_FEWEST_LAUNCHES; few.launches++) {
+        expect(few, few, CR_INCONCLUSIVE, "too few launches");
+        expect(many, few, CR_INCONCLUSIVE, "too few launches");
+        expect(few, slowed(many, CR_NONE, 900), CR_INCONCLUSIVE, "too few launches");
+    }
+}
+
+static void small_classes_are_pooled_and_still_named(void **state)
+{
+    (void)state;
+    fake_run run = steady();
+    run.class_ns = (double[]){100e3, 10e6, 10e3, 20e3};
+    expect(run, slowed(run, 0, 20), CR_FOUND, "all_reduce float32 4 KiB, group of 4: +20.0%");
+    expect(run, slowed(run, 0, 20), CR_FOUND, "3 pooled classes");
+    expect(run, slowed(run, 2, 20), CR_OK, "");
+
+    match made = open_match(run, slowed(run, 2, 20000));
+    require(judge(&made) == CR_FOUND && made.gate.gated_count == 2);
+    require(made.gate.classes[1].new_class->key.kind == CR_REDUCE_SCATTER &&
+            made.gate.pool.verdict == CR_GATE_PASS);
+    close_match(&made);
+}
+
+static void classes_pair_by_what_they_are(void **state)
+{
+    (void)state;
+    match made = open_match(steady(), steady());
+    cr_timings *timings = &made.new->timings;
+    cr_class first = timings->classes[0];
+    timings->classes[0] = timings->classes[3];
+    timings->classes[3] = first;
+    for (uint32_t i = 0; i < timings->launch_count; i++) {
+        timings->launches[i].class_ns[0] = 400e3;
+        timings->launches[i].class_ns[3] = 100e3;
+    }
+    require(judge(&made) == CR_OK);
+    timings->launches[4].class_ns[2] = NAN;
+    require(judge(&made) == CR_INCONCLUSIVE && strstr(made.gate.reason, "not every class"));
+    timings->launches[4].class_ns[2] = 300e3;
+    timings->classes[1].key.bytes++;
+    require(judge(&made) == CR_INCONCLUSIVE && strstr(made.gate.reason, "not every class"));
+    close_match(&made);
+}
+
+static void steps_alone_are_judged_only_if_both_sides_chose_that(void **state)
+{
+    (void)state;
+    fake_run steps = steady();
+    steps.step_only = true;
+    expect(steady(), steps, CR_INCONCLUSIVE, "the new side has no times for classes");
+    expect(steps, steps, CR_OK, "no class was timed");
+    expect(steps, slowed(steps, CR_NONE, 20), CR_FOUND, "step: +20.0%");
+}
+
+static void drift_within_a_run_widens_the_interval(void **state)
+{
+    (void)state;
+    match made = open_match(steady(), slowed(steady(), CR_NONE, 20));
+    require(judge(&made) == CR_FOUND);
+    for (uint32_t i = 0; i < 5; i++) {
+        cr_launch_times *launch = &made.old->timings.launches[i];
+        launch->step_ns /= 1.2;
+        for (size_t k = 0; k < 4; k++)
+            launch->class_ns[k] /= 1.2;
+    }
+    require(judge(&made) == CR_INCONCLUSIVE && fabs(made.gate.step.drift_percent - 20) < 1e-6);
+    made.old->pairing = made.new->pairing = 7;
+    require(judge(&made) == CR_FOUND && made.gate.step.drift_percent == 0);
+    made.new->pairing = 9;
+    require(judge(&made) == CR_INCONCLUSIVE);
+    close_match(&made);
+}
+
+static void what_slows_both_launches_of_a_pair_cancels(void **state)
+{
+    (void)state;
+    fake_run noisy = steady();
+    noisy.noise_percent = 50;
+    match made = open_match(noisy, noisy);
+    require(judge(&made) == CR_INCONCLUSIVE);
+    made.old->pairing = made.new->pairing = 7;
+    require(judge(&made) == CR_OK && made.gate.step.high_percent == 0);
+    close_match(&made);
+}
+
+static void there_are_never_more_looks_than_the_risk_is_split_for(void **state)
+{
+    (void)state;
+    for (uint32_t most = 1; most <= 150; most++)
+        for (uint32_t first = 1; first <= most; first++) {
+            uint32_t done = cr_gate_next_look(0, first, most), looks = 1;
+            require(done == first);
+            for (; done < most && looks <= CR_GATE_LOOKS; looks++)
+                done = cr_gate_next_look(done, first, most);
+            require(done == most && looks <= CR_GATE_LOOKS);
+        }
+}
+
+/* As `ab` does it, on launches that vary by 4%. */
+static void count_trials(double slow_percent, uint32_t trials, uint32_t *verdicts)
+{
+    enum {
+        MOST = 36
+    };
+    fake_run old = steady(), new = slowed(old, CR_NONE, slow_percent);
+    old.ranks = new.ranks = 1;
+    old.launches = new.launches = MOST;
+    old.noise_percent = new.noise_percent = 4;
+    for (uint64_t trial = 0; trial < trials; trial++) {
+        old.seed = 2 * trial;
+        new.seed = 2 * trial + 1;
+        match made = open_match(old, new);
+        made.old->pairing = made.new->pairing = 1;
+        uint32_t done = 0;
+        do {
+            done = made.old->timings.launch_count = made.new->timings.launch_count =
+                cr_gate_next_look(done, 10, MOST);
+            made.old->last_look = made.new->last_look = done == MOST;
+        } while (judge(&made) == CR_INCONCLUSIVE && done < MOST);
+        verdicts[made.gate.verdict]++;
+        made.old->timings.launch_count = made.new->timings.launch_count = MOST;
+        close_match(&made);
+    }
+}
+
+static void looking_again_and_again_keeps_the_risk(void **state)
+{
+    (void)state;
+    uint32_t unchanged[3] = {0}, at_the_limit[3] = {0}, slower[3] = {0};
+    count_trials(0, 100, unchanged);
+    count_trials(5, 300, at_the_limit);
+    count_trials(10, 100, slower);
+    require(unchanged[CR_GATE_REGRESSION] == 0 && unchanged[CR_GATE_PASS] >= 95);
+    require(at_the_limit[CR_GATE_REGRESSION] <= 15 && at_the_limit[CR_GATE_PASS] <= 15);
+    require(slower[CR_GATE_PASS] == 0 && slower[CR_GATE_REGRESSION] >= 95);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_whole_interval_decides),
+        cmocka_unit_test(a_slowdown_below_the_floor_passes),
+        cmocka_unit_test(too_few_launches_are_never_a_verdict),
+        cmocka_unit_test(small_classes_are_pooled_and_still_named),
+        cmocka_unit_test(classes_pair_by_what_they_are),
+        cmocka_unit_test(steps_alone_are_judged_only_if_both_sides_chose_that),
+        cmocka_unit_test(drift_within_a_run_widens_the_interval),
+        cmocka_unit_test(what_slows_both_launches_of_a_pair_cancels),
+        cmocka_unit_test(there_are_never_more_looks_than_the_risk_is_split_for),
+        cmocka_unit_test(looking_again_and_again_keeps_the_risk),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
