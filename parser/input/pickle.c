@@ -311,7 +311,7 @@ static cr_status put_scalar(machine *m, const value *scalar)
     return put(m, scalar->type == LITERAL ? opcodes[scalar->opcode].literal : digits);
 }
 
-static cr_status put_value(machine *m, const value *item, int depth);
+static cr_status put_value(machine *m, uint32_t index, int depth);
 
 static cr_status put_key(machine *m, const value *key)
 {
@@ -352,13 +352,16 @@ static cr_status put_container(machine *m, const value *container, int depth)
         separator = ",";
         if (key)
             CR_TRY(put_key(m, key));
-        CR_TRY(put_value(m, &m->values[m->cells[at].value], depth + 1));
+        CR_TRY(put_value(m, m->cells[at].value, depth + 1));
     }
     return put(m, is_dict ? "}" : "]");
 }
 
-static cr_status put_value(machine *m, const value *item, int depth)
+static cr_status put_value(machine *m, uint32_t index, int depth)
 {
+    if (!m->values)
+        return malformed(m);
+    const value *item = &m->values[index];
     if (item->type == LIST || item->type == DICT)
         return depth < CR_MAX_JSON_DEPTH ? put_container(m, item, depth) : too_deep(m);
     return item->type == TEXT ? put_text(m, item) : put_scalar(m, item);
@@ -381,8 +384,8 @@ cr_status cr_pickle_to_json(cr_view pickle, const char *left_out, cr_bytes *json
     cr_status status = load(&m, truncated);
     if (status == CR_OK && *truncated)
         status = close_open_containers(&m);
-    if (status == CR_OK && m.values && m.stack.items)
-        status = put_value(&m, &m.values[m.stack.items[0]], 0);
+    if (status == CR_OK)
+        status = put_value(&m, m.stack.items[0], 0);
     free(m.values);
     free(m.cells);
     free(m.stack.items);

@@ -203,9 +203,8 @@ def kineto() -> Iterator[bytes]:
     )
 
 
-def own_files(folder: str) -> Iterator[bytes]:
-    contents = (path.read_bytes() for path in sorted((DATA / folder).iterdir()))
-    yield from (content for content in contents if content.startswith(b"\x89CRP"))
+def files_in(folder: Path) -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(folder.iterdir()))
 
 
 TARGETS: dict[str, Callable[[], Iterable[bytes]]] = {
@@ -217,8 +216,8 @@ TARGETS: dict[str, Callable[[], Iterable[bytes]]] = {
     "nccl-log": nccl_log,
     "chakra-et": chakra,
     "chakra-json": chakra_json,
-    "schedule": lambda: own_files("schedules"),
-    "results": lambda: own_files("results"),
+    "schedule": lambda: files_in(DATA / "schedules"),
+    "results": lambda: files_in(Path(__file__).parent / "results"),
     "groups": lambda: [b'{"1": [0, 1], "two": ["2", 5, 3], "3": "[0, 2, ...]"}'],
 }
 

@@ -194,7 +194,7 @@ static cr_status read_lines(reader *r)
  * also occurs with the same process id. */
 static void merge_processes(reader *r)
 {
-    for (process *p = r->processes; p && p < r->processes + r->process_count; p++)
+    for (process *p = r->processes; p < r->processes + r->process_count; p++)
         for (size_t size = strlen(p->name.host), start = 1; start < size; start++) {
             cr_process shorter = cr_process_named(p->name.host + start, size - start, p->name.pid);
             uint32_t known = cr_key_index_find(&r->process_index, &shorter, sizeof shorter);
@@ -309,6 +309,11 @@ static cr_status follow_event(reader *r, event *e)
 /* The device in a line's prefix is the thread's, which need not be the communicator's. */
 static cr_status find_endpoints(reader *r)
 {
+    if (!r->processes) {
+        r->log->torn_count += r->log->event_count;
+        r->log->event_count = 0;
+        return CR_OK;
+    }
     merge_processes(r);
     for (size_t i = 0; i < r->log->event_count; i++)
         CR_TRY(follow_event(r, &r->log->events[i]));
@@ -317,7 +322,7 @@ static cr_status find_endpoints(reader *r)
         if (!r->lives[i].knows_device && owner->device != CR_NONE && !owner->several_devices)
             r->log->endpoints.items[i].device = owner->device;
     }
-    return cr_endpoints_count_torn(&r->log->endpoints, r->log->torn_count, r->error);
+    return CR_OK;
 }
 
 static cr_status read_file(cr_source *source, cr_error *error)
@@ -327,6 +332,8 @@ static cr_status read_file(cr_source *source, cr_error *error)
     cr_status status = r.log ? read_lines(&r) : cr_out_of_memory(error);
     if (status == CR_OK)
         status = find_endpoints(&r);
+    if (status == CR_OK)
+        status = cr_endpoints_count_torn(&r.log->endpoints, r.log->torn_count, error);
     free(r.processes);
     free(r.memberships);
     free(r.lives);
