@@ -38,6 +38,9 @@ enum {
     CR_CALL_SYNC_EVERYWHERE = 2,
     /* Set by cr_schedule_seal: neither end of this transfer is in a batch. */
     CR_CALL_LONE_TRANSFER = 4,
+    /* The program passed this reduce_scatter its shards as a list, even if they are equal.
+     * It changes how the call is shown, not how it is replayed. */
+    CR_CALL_LISTS_SHARDS = 16,
 };
 
 typedef struct {

@@ -108,7 +108,7 @@ static void derive_flags(const dry_run *run, cr_program *program)
     for (uint32_t index = 0; index < program->call_count; index++) {
         cr_call *call = &program->calls[index];
         const op_state *op = &run->ops[call->op];
-        call->flags &= CR_CALL_BATCHED_WITH_NEXT;
+        call->flags &= CR_CALL_BATCHED_WITH_NEXT | CR_CALL_LISTS_SHARDS;
         if (!op->async)
             call->flags |= CR_CALL_SYNC_EVERYWHERE;
         if (!op->batched && cr_kind_is_p2p(call->kind))

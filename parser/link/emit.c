@@ -141,6 +141,9 @@ static cr_status add_calls(cr_linker *linker, const cr_link_rank *rank, const ui
                         rank->packed[index].stream,
                         rank->packed[index].kind,
                         is_batched ? CR_CALL_BATCHED_WITH_NEXT : 0};
+        if (call.kind == CR_REDUCE_SCATTER &&
+            cr_rank_trace_form(rank->trace, rank->packed[index].form).in_splits)
+            call.flags |= CR_CALL_LISTS_SHARDS;
         cr_recorded times = has_times ? cr_rank_trace_op(rank->trace, index).recorded : (cr_recorded){0};
         CR_TRY(cr_schedule_add_call(linker->schedule, rank->trace->rank, call, has_times ? &times : NULL,
                                     linker->error));

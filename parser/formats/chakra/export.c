@@ -59,12 +59,13 @@ static cr_status add_text(writer *out, cr_chakra_key key, const char *text)
     return add_attribute(out, key, &attribute);
 }
 
-static cr_status add_splits(writer *out, const cr_shape *shape, uint32_t member, bool of_input)
+static cr_status add_splits(writer *out, const cr_call *call, uint32_t member, bool of_input)
 {
+    const cr_shape *shape = &out->schedule->shapes[call->shape];
+    bool is_list = shape->counts || (call->flags & CR_CALL_LISTS_SHARDS);
     cr_holds holds = of_input ? cr_kinds[shape->kind].input : cr_kinds[shape->kind].output;
     uint32_t size = out->schedule->groups[shape->group].size;
-    if (!shape->counts ||
-        (holds != CR_HOLDS_SHARDS && (holds != CR_HOLDS_ROOT_SHARDS || member != shape->root)))
+    if (!is_list || (holds != CR_HOLDS_SHARDS && (holds != CR_HOLDS_ROOT_SHARDS || member != shape->root)))
         return CR_OK;
     if (!CR_RESERVE(out->splits, out->split_capacity, size))
         return cr_out_of_memory(out->error);
@@ -144,8 +145,8 @@ static cr_status add_shape(writer *out, const cr_call *call, uint32_t rank)
         CR_TRY(add_text(out, CR_CHAKRA_REDOP, cr_redop_names[shape->redop]));
     if (cr_kinds[shape->kind].rooted)
         CR_TRY(add_number(out, CR_CHAKRA_ROOT, group->ranks[shape->root]));
-    CR_TRY(add_splits(out, shape, member, true));
-    return add_splits(out, shape, member, false);
+    CR_TRY(add_splits(out, call, member, true));
+    return add_splits(out, call, member, false);
 }
 
 /* Call i is node 2i + 2, which leaves room for the compute before it. */

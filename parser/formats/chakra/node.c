@@ -309,11 +309,9 @@ static cr_status add_op(cr_chakra_reader *reader, const cr_chakra_node *node, cr
 
 static cr_status take_node(cr_chakra_reader *reader, const cr_chakra_node *node, cr_error *error)
 {
-    if (!is_communication(node)) {
-        reader->other_count++;
+    if (!is_communication(node) || node->attributes[CR_CHAKRA_IS_CPU_OP].number) {
+        ++*(is_communication(node) ? &reader->cpu_count : &reader->other_count);
         CR_TRY(cr_chakra_host_take(&reader->host_calls, node, reader->trace, error));
-    } else if (node->attributes[CR_CHAKRA_IS_CPU_OP].number) {
-        reader->cpu_count++;
     } else {
         cr_status status = add_op(reader, node, error);
         if (status == CR_OK || status == CR_ENVIRONMENT)
@@ -336,7 +334,7 @@ cr_status cr_chakra_take_node(cr_chakra_reader *reader, const cr_chakra_node *no
 cr_status cr_chakra_finish(cr_chakra_reader *reader, cr_error *error)
 {
     cr_rank_trace *trace = reader->trace;
-    uint64_t without_kernel = reader->host_calls.count - reader->host_calls.used;
+    uint64_t without_kernel = CR_MIN(reader->host_calls.count - reader->host_calls.used, reader->other_count);
     CR_TRY(cr_rank_trace_set_aside(trace, "they are compute, memory or metadata nodes",
                                    reader->other_count - without_kernel, false, error));
     CR_TRY(cr_rank_trace_set_aside(trace, "they are calls on the host for which no GPU kernel was captured",

@@ -187,7 +187,7 @@ static cr_listed_call list_recorded(const cursor *at, uint32_t index, const cr_t
     return listed;
 }
 
-/* Either of `index`, in the trace, and `position`, in the program, may be CR_NONE. */
+/* The program's call at `position`; or, if that is CR_NONE, the trace's op at `index`. */
 static cr_status list_call(cursor *at, uint32_t index, uint32_t position, cr_listed_call *listed,
                            cr_error *error)
 {
@@ -201,8 +201,7 @@ static cr_status list_call(cursor *at, uint32_t index, uint32_t position, cr_lis
         const cr_call *call = &at->program->calls[position];
         *listed = list_scheduled(at, position, &member);
         goes_on = call->flags & CR_CALL_BATCHED_WITH_NEXT;
-        bool was_a_list = at->with_splits && index != CR_NONE && call->kind == CR_REDUCE_SCATTER &&
-                          cr_rank_trace_op(at->trace, index).in_splits;
+        bool was_a_list = call->flags & CR_CALL_LISTS_SHARDS;
         if (at->with_splits)
             CR_TRY(add_splits(at, &at->contents->schedule->shapes[call->shape], member, was_a_list, listed,
                               error));
@@ -232,7 +231,7 @@ static cr_status visit_calls(cursor *at, cr_call_visitor *visit, void *context, 
             at->positions[origins[position]] = position;
     }
     for (uint32_t position = 0; follows_program && position < call_count; position++) {
-        CR_TRY(list_call(at, origins ? origins[position] : CR_NONE, position, &listed, error));
+        CR_TRY(list_call(at, CR_NONE, position, &listed, error));
         CR_TRY(visit(context, &listed, error));
     }
     for (uint32_t index = 0; index < op_count; index++) {
