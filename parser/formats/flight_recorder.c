@@ -26,6 +26,7 @@ typedef struct {
     cr_rank_trace *trace;
     uint64_t entry_number;
     uint32_t after_batch; /* the first op that no batch holds yet */
+    bool wrapped;         /* entries before the first are gone */
     tensors in, out;
     json_object *config; /* read last, so that groups have the same numbers wherever it stands */
     cr_error *error;
@@ -160,6 +161,22 @@ static bool is_unfinished(json_object *entry)
            !(state && strcmp(state, "completed") == 0);
 }
 
+/* The recorder's ring may have overwritten the start of the dump's first batch, which is all the ops so far.
+ */
+static cr_status drop_cut_batch(reader *r)
+{
+    cr_rank_trace dropped;
+    uint32_t count = r->trace->op_count;
+    CR_TRY(cr_rank_trace_init(&dropped, "", "", r->error));
+    struct cr_op_store *empty = dropped.store;
+    dropped.store = r->trace->store;
+    r->trace->store = empty;
+    r->trace->op_count = r->after_batch = 0;
+    cr_rank_trace_free(&dropped);
+    return cr_rank_trace_set_aside(r->trace, "the start of their batch may be overwritten", count, false,
+                                   r->error);
+}
+
 /* The ops of a batch share one number and are never retired: the entry after them tells whether they ended.
  */
 static cr_status end_batch(reader *r, json_object *entry)
@@ -168,7 +185,8 @@ static cr_status end_batch(reader *r, json_object *entry)
     uint32_t group, end = trace->op_count, first = r->after_batch;
     CR_TRY(read_group(r, entry, &group));
     r->after_batch = end;
-    for (uint32_t index = end; index-- > first;) {
+    uint32_t size = 0;
+    for (uint32_t index = end; index-- > first; size++) {
         cr_trace_op op = cr_rank_trace_op(trace, index), last = cr_rank_trace_op(trace, end - 1);
         if (op.group != group || op.sequence != last.sequence ||
             cr_kind_is_p2p(op.kind) != cr_kind_is_p2p(last.kind))
@@ -179,6 +197,8 @@ static cr_status end_batch(reader *r, json_object *entry)
             op.flags |= CR_OP_BATCHED_WITH_NEXT;
         CR_TRY(cr_rank_trace_set(trace, index, &op, r->error));
     }
+    if (r->wrapped && size == r->entry_number && !is_unfinished(entry))
+        CR_TRY(drop_cut_batch(r));
     return cr_rank_trace_set_aside(trace, "they mark the end of a batch", 1, false, r->error);
 }
 
@@ -231,6 +251,8 @@ static cr_status read_entry(reader *r, json_object *entry)
         cr_error_set(r->error, "it is not an entry with a profiling_name");
         return cr_source_broken(r->source, r->trace, r->error);
     }
+    if (r->entry_number == 0)
+        r->wrapped = cr_json_int_or(cr_json_get(entry, "record_id"), 0) > 0;
     cr_kind kind = CR_BARRIER;
     switch (cr_torch_op_name(name, &kind)) {
     case CR_TORCH_OP:

@@ -79,6 +79,14 @@ def test_a_batch_ends_with_its_closing_entry(tmp_path):
     assert faults(write_job(tmp_path / "hung", [batch(0, False), []]))[0] == [1]
 
 
+def test_a_batch_cut_by_the_ring_is_no_mismatch(tmp_path):
+    batch = [entry("_broadcast_oop", 2, elems=elems, record_id=elems) for elems in (3, 5)]
+    rest = [entry("coalesced", 2, done=True), *finished([3])]
+    write_job(tmp_path, [finished([1]) + batch + rest, batch[1:] + rest])
+    assert_sound(tmp_path)
+    assert "may be overwritten" in notes(tmp_path)
+
+
 def test_names_the_many_behind_not_the_few_ahead(tmp_path):
     ahead = [*finished([640]), entry("all_reduce", 641)]
     suspects, text = faults(write_job(tmp_path, [finished([640])] * 30 + [ahead] * 2))
