@@ -20,7 +20,7 @@ def rows(plan: Plan, work: str, trace: Written, floor: list[str], most: float) -
         plan.repeats, lambda: timed(*command).seconds, lambda: timed(*floor, trace.path).seconds
     )
     yield Row(f"{work}, against `{' '.join(floor)}`", ours, "s", bare, most)
-    yield Row(f"{work}; memory", first.mib, "MiB", most=64 * plan.scale)
+    yield Row(f"{work}; memory", first.mib, "MiB", most=64)
 
 
 def reading(plan: Plan) -> Iterator[Row]:
