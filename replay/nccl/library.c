@@ -110,8 +110,6 @@ cr_status cr_nccl_load_kernels(const cr_launchers **launchers, cr_error *error)
     cudaError_t code = found->load();
     if (code == cudaSuccess)
         *launchers = found;
-    else /* NCCL would take an error that is left behind for its own */
-        (void)cudaGetLastError();
     return cr_cuda_check(code, KERNELS_FILE, error);
 }
 

@@ -114,6 +114,10 @@ def test_ops_that_must_not_overlap_do_not(run, wait, options, env, note):
     assert replayed.noted(note) if note else not replayed.noted("lose their overlap")
 
 
+def test_an_old_cuda_is_noted_for_losing_overlap(run):
+    assert run(two_groups(), DOUBLE_CUDA_VERSION=12020).noted("before CUDA 12.3")
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_an_op_is_charged_its_own_delay(run, mode):
     trace = Trace(2)
@@ -153,10 +157,10 @@ def test_a_gap_overlaps_an_op_that_was_not_waited_for(run):
 @pytest.mark.parametrize("mode", ["--step-only", "--timer host"])
 def test_a_gap_longer_than_the_timeout_is_no_hang(run, mode):
     trace = sums(1)
-    trace.compute(2_000_000)
+    trace.compute(3_000_000)
     trace.all_reduce(10)
-    summary = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", "--timeout", 1.5).summary
-    assert summary["step_us"]["min"] >= 2_000_000
+    summary = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", "--timeout", 2.5).summary
+    assert summary["step_us"]["min"] >= 3_000_000
 
 
 def test_a_bare_pass_is_captured_once_and_the_verified_one_apart(run):

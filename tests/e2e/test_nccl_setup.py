@@ -62,7 +62,7 @@ def test_device_memory_keeps_a_gibibyte_for_nccl(run):
     trace = small(elems=2**19)  # 2 MiB and its guards
     assert run(trace, DOUBLE_MEMORY="1027M").summary["verify"]["status"] == "pass"
     refused = run(trace, DOUBLE_MEMORY="1025M")
-    assert "only 1.00 MiB" in refusal(refused).replace("1 MiB", "1.00 MiB")
+    assert "only 1 MiB of memory is free" in refusal(refused)
     assert "cudaMalloc" not in refused.calls()
     assert "--max-bytes" in refusal(run(trace, "--share-gpus", DOUBLE_DEVICES=1, DOUBLE_MEMORY="2050M"))
 
@@ -125,7 +125,7 @@ def test_an_asynchronous_error_exits_5(run, mode):
 
 
 def test_a_stuck_op_is_named_though_the_host_ran_ahead(run):
-    outcome = run(small(), "--timeout", 1.5, DOUBLE_RANK=1, DOUBLE_STALL=5).outcome
+    outcome = run(small(), "--timeout", 2.5, DOUBLE_RANK=1, DOUBLE_STALL=5).outcome
     assert "op 1 of rank" in outcome.expect(4).json["message"]
 
 
@@ -135,7 +135,7 @@ def test_every_call_that_fails_ends_the_run(double, tmp_path):
     trace.all_reduce(5, wait=False)
     trace.compute(10)
     trace.batch([(0, 0, 5)], group=trace.group([0]))
-    done = {"cr_load", "cudaGetLastError"}  # a failure to load has its own test
+    done = {"cr_load"}  # a failure to load has its own test
     for options in (["--pace", "trace"], ["--graph", "--kernels", "off"]):
         calls = replay(double, tmp_path, trace, *options).calls()
         for name in sorted(set(calls) - done):

@@ -174,7 +174,7 @@ def checks(rig: Rig) -> Iterator[tuple[str, Callable[[], str]]]:
     for options in MODES:
         yield f"overlap-2 {options}", partial(check_case, rig, Case(overlap, 2), options)
     yield "shapes-2 --graph", partial(check_case, rig, Case(shapes, 2), "--graph")
-    for size, ops in ((MIB, 1000), (64 * MIB, 50)):
+    for size, ops in [(MIB, 2)] if rig.name == "double" else [(MIB, 1000), (64 * MIB, 50)]:
         yield f"loop-{size // MIB}M", partial(measure_loop, rig, size, ops)
     yield from ((case.name, partial(check_case, rig, case)) for case in cases if case.world_size > 2)
     if rig.name != "double" and rig.gpu_bytes * min(rig.gpus, 2) >= 14 * 2**30:

@@ -136,9 +136,8 @@ CR_ANYWHERE uint64_t cr_elem_mask(uint32_t elem_bytes)
 
 CR_ANYWHERE uint64_t cr_elem_load(const uint8_t *bytes, uint32_t elem_bytes)
 {
-    uint64_t bits = bytes[0];
-    for (uint32_t i = 1; i < elem_bytes; i++)
-        bits |= (uint64_t)bytes[i] << 8 * i;
+    uint64_t bits = 0;
+    memcpy(&bits, bytes, elem_bytes);
     return bits;
 }
 

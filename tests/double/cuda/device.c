@@ -133,14 +133,14 @@ cudaError_t cudaDeviceGetPCIBusId(char *pciBusId, int len, int device)
 cudaError_t cudaRuntimeGetVersion(int *runtimeVersion)
 {
     ENTER();
-    *runtimeVersion = CUDART_VERSION;
+    *runtimeVersion = dbl_get_settings()->cuda_version;
     return cudaSuccess;
 }
 
 cudaError_t cudaDriverGetVersion(int *driverVersion)
 {
     ENTER();
-    *driverVersion = CUDART_VERSION;
+    *driverVersion = dbl_get_settings()->cuda_version;
     return cudaSuccess;
 }
 

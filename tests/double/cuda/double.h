@@ -21,7 +21,7 @@ typedef struct {
 
 /* The DOUBLE_* variables, as docs/gpu.md describes them. Faults meant for another rank are left out. */
 typedef struct {
-    int rank, devices, sm, nccl_version;
+    int rank, devices, sm, nccl_version, cuda_version;
     uint64_t memory_bytes, jitter_us, op_us, queue_depth, in_progress_polls;
     dbl_call_fault fail, hang;
     uint64_t stall_launch, async_error_launch;

@@ -2,7 +2,6 @@
 #include "tests/double/cuda/runtime.h"
 
 #include <ctype.h>
-#include <nccl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,7 +87,8 @@ static void read_settings(void)
         .rank = (int)rank,
         .devices = (int)number("DOUBLE_DEVICES", 8),
         .sm = (int)number("DOUBLE_SM", 90),
-        .nccl_version = (int)number("DOUBLE_NCCL_VERSION", NCCL_VERSION_CODE),
+        .nccl_version = (int)number("DOUBLE_NCCL_VERSION", 22809),
+        .cuda_version = (int)number("DOUBLE_CUDA_VERSION", 13000),
         .memory_bytes = number("DOUBLE_MEMORY", UINT64_C(16) << 30),
         .jitter_us = number("DOUBLE_JITTER_US", 50),
         .op_us = number("DOUBLE_OP_US", 0),
