@@ -1,4 +1,4 @@
-/* Linked into the program in builds with sanitizers. Open MPI loses memory as it starts and as it ends, from
+/* Linked into MPI programs in builds with sanitizers. Open MPI loses memory as it starts and as it ends, from
  * modules that are unloaded by then and so cannot be suppressed by name. A rank's leaks are therefore looked
  * for in between, which is also before its verdict counts. */
 #include <mpi.h>
@@ -10,6 +10,12 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     int code = PMPI_Init_thread(argc, argv, required, provided);
     __lsan_enable();
     return code;
+}
+
+int MPI_Init(int *argc, char ***argv)
+{
+    int provided;
+    return MPI_Init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
 int MPI_Finalize(void)

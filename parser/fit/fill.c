@@ -72,6 +72,8 @@ static cr_status open_family(filler *self, uint32_t index, cr_error *error)
 {
     const cr_group *group = &self->rebuild.from->groups[index];
     family *kin = &self->families[index];
+    if (kin->by_origin)
+        return CR_OK;
     size_t bytes = self->rebuild.from->world_size * sizeof *kin->by_origin;
     kin->by_origin = malloc(bytes);
     if (!kin->by_origin)
@@ -88,8 +90,7 @@ static cr_status find_like_group(filler *self, uint32_t index, uint32_t rank, ui
 {
     const cr_group *group = &self->rebuild.from->groups[index];
     family *kin = &self->families[index];
-    if (!kin->by_origin)
-        CR_TRY(open_family(self, index, error));
+    CR_TRY(open_family(self, index, error));
     uint32_t origin = cr_mesh_origin(&self->mesh, rank, kin->axes);
     if (kin->by_origin[origin] == CR_NONE) {
         char name[256];
@@ -154,8 +155,7 @@ static cr_status repeat_collective(filler *self, const cr_op_fate *fate, uint32_
     cr_shape shape = self->rebuild.from->shapes[fate->shape];
     uint32_t index = shape.group;
     const cr_group *old = &self->rebuild.from->groups[index];
-    if (!self->families[index].by_origin)
-        CR_TRY(open_family(self, index, error));
+    CR_TRY(open_family(self, index, error));
     if (cr_mesh_differences(&self->mesh, rank, old->ranks[0]) & self->families[index].axes)
         return CR_OK;
     for (uint32_t member = 0; member < old->size; member++)

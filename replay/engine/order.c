@@ -52,7 +52,7 @@ static bool order_unit(sweep *state, uint32_t index)
 {
     const cr_plan *plan = state->plan;
     cr_unit *unit = &plan->units[index];
-    uint32_t by_lane[CR_MAX_LANES];
+    uint32_t by_lane[CR_MAX_LANES] = {0};
     if (unit->gap_ns) {
         new_waits(state, state->last_gap, by_lane);
         state->last_gap = index + 1;

@@ -98,7 +98,7 @@ def started(*command: object, env: dict[str, str] | None = None) -> Iterator[Job
             stdout=out,
             stderr=other_end,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # type: ignore[arg-type]
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         job = Job(process, terminal, Path(out.name))
         try:

@@ -13,11 +13,6 @@ enum {
 
 static cr_error error;
 
-static uint32_t draw(unsigned *seed, uint32_t below)
-{
-    return (uint32_t)rand_r(seed) % below;
-}
-
 static cr_schedule *job(cr_synth_pattern pattern, uint32_t ranks, uint32_t group_size)
 {
     cr_schedule *schedule;
@@ -120,15 +115,15 @@ static void any_fit_is_sound_or_refused_for_its_size(void **state)
     unsigned fitted = 0, trials = 3000;
     for (unsigned trial = 0; trial < trials; trial++) {
         unsigned seed = trial;
-        uint32_t group_size = 2 + draw(&seed, 5), ranks = group_size * (1 + draw(&seed, 4));
-        cr_schedule *schedule = job(draw(&seed, CR_SYNTH_PATTERN_COUNT), ranks, group_size);
-        bool present[MOST_RANKS] = {false}, partial = draw(&seed, 2);
-        for (uint32_t files = draw(&seed, 2) ? 1 : ranks; partial && files > 0; files--)
-            present[draw(&seed, ranks)] = true;
+        uint32_t group_size = 2 + unit_draw(&seed, 5), ranks = group_size * (1 + unit_draw(&seed, 4));
+        cr_schedule *schedule = job(unit_draw(&seed, CR_SYNTH_PATTERN_COUNT), ranks, group_size);
+        bool present[MOST_RANKS] = {false}, partial = unit_draw(&seed, 2);
+        for (uint32_t files = unit_draw(&seed, 2) ? 1 : ranks; partial && files > 0; files--)
+            present[unit_draw(&seed, ranks)] = true;
         if (partial)
             keep_only(schedule, present);
-        cr_fit_options options = {.ranks = draw(&seed, 4) ? 2 + draw(&seed, 2 * ranks) : ranks,
-                                  .max_bytes = 1024 + draw(&seed, 100000)};
+        cr_fit_options options = {.ranks = unit_draw(&seed, 4) ? 2 + unit_draw(&seed, 2 * ranks) : ranks,
+                                  .max_bytes = 1024 + unit_draw(&seed, 100000)};
         if (cr_fit(&options, partial ? present : NULL, &schedule, &error) == CR_OK) {
             assert_int_equal(schedule->world_size, options.ranks);
             assert_true(largest_bytes(schedule) <= options.max_bytes);

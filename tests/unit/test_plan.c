@@ -14,11 +14,6 @@ enum {
 
 static cr_error error;
 
-static uint32_t draw(unsigned *seed, uint32_t below)
-{
-    return (uint32_t)rand_r(seed) % below;
-}
-
 static cr_schedule *with_groups(uint32_t group_count)
 {
     static const uint32_t ranks[WORLD] = {2, 0, 1};
@@ -54,15 +49,16 @@ static cr_plan *plan_of(cr_schedule *schedule, cr_plan_options options)
 static cr_schedule *random_schedule(unsigned seed)
 {
     static const cr_kind kinds[] = {CR_ALL_REDUCE, CR_ALL_GATHER, CR_SCATTER, CR_BARRIER};
-    uint32_t group_count = 1 + draw(&seed, 50), reach = 1 + draw(&seed, 40), streams = 1 + draw(&seed, 3);
+    uint32_t group_count = 1 + unit_draw(&seed, 50), reach = 1 + unit_draw(&seed, 40),
+             streams = 1 + unit_draw(&seed, 3);
     cr_schedule *schedule = with_groups(group_count);
     for (uint32_t op = 0; op < MOST_UNITS; op++) {
-        cr_shape shape = {kinds[draw(&seed, CR_COUNT_OF(kinds))], CR_FLOAT32,
-                          .group = draw(&seed, group_count)};
-        shape.elems = draw(&seed, 5000);
-        cr_call call = {op, .wait_before = draw(&seed, 30) ? op + 1 + draw(&seed, reach) : CR_NONE};
-        call.stream = (uint16_t)draw(&seed, streams);
-        add_op(schedule, shape, call, draw(&seed, 3) ? 0 : 1000);
+        cr_shape shape = {kinds[unit_draw(&seed, CR_COUNT_OF(kinds))], CR_FLOAT32,
+                          .group = unit_draw(&seed, group_count)};
+        shape.elems = unit_draw(&seed, 5000);
+        cr_call call = {op, .wait_before = unit_draw(&seed, 30) ? op + 1 + unit_draw(&seed, reach) : CR_NONE};
+        call.stream = (uint16_t)unit_draw(&seed, streams);
+        add_op(schedule, shape, call, unit_draw(&seed, 3) ? 0 : 1000);
     }
     return schedule;
 }

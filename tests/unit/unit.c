@@ -18,3 +18,8 @@ void unit_refused(const char *file, int line, cr_status got, cr_status wanted, c
     if (!strstr(error->message, words))
         unit_fail(file, line, words, error->message);
 }
+
+uint32_t unit_draw(unsigned *seed, uint32_t below)
+{
+    return (uint32_t)rand_r(seed) % below;
+}

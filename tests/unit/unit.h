@@ -24,4 +24,7 @@ _Noreturn void unit_fail(const char *file, int line, const char *what, const cha
 void unit_refused(const char *file, int line, cr_status got, cr_status wanted, const cr_error *error,
                   const char *words);
 
+/* The next of a seeded series of numbers. */
+uint32_t unit_draw(unsigned *seed, uint32_t below);
+
 #endif

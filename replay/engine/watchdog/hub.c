@@ -210,7 +210,7 @@ static void serve_caller(cr_hub *hub, caller *peer)
     }
     if (!open) {
         epoll_ctl(hub->epoll_fd, EPOLL_CTL_DEL, peer->channel.fd, NULL);
-        DL_DELETE(hub->callers, peer);
+        DL_DELETE(hub->callers, peer); /* NOLINT(clang-analyzer-core.NullDereference): it is in the list */
         free_caller(peer);
     }
 }
