@@ -4,11 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    /* A matrix that no file holds is made up only as far as this: 128 MiB. */
-    MOST_GUESSED_MEMBERS = 4096
-};
-
 /* A row or a column. */
 typedef struct {
     const cr_party *party; /* NULL for a member that is missing */
@@ -180,10 +175,18 @@ static cr_status balance(const matrix *grid, uint64_t *total)
     return CR_OK;
 }
 
+static uint64_t scale(uint64_t value, uint64_t numerator, uint64_t denominator)
+{
+    __extension__ typedef unsigned __int128 wide;
+    uint64_t product;
+    if (!__builtin_mul_overflow(value, numerator, &product))
+        return product / denominator;
+    return (uint64_t)((wide)value * numerator / denominator);
+}
+
 /* Each open row is spread over the open columns in proportion to what they still expect. */
 static void fill(const matrix *grid, uint64_t total, uint64_t *counts)
 {
-    __extension__ typedef unsigned __int128 wide;
     for (uint32_t from = 0; from < grid->size; from++) {
         const line *row = &grid->rows[from];
         uint64_t passed = 0, given = 0;
@@ -195,7 +198,7 @@ static void fill(const matrix *grid, uint64_t total, uint64_t *counts)
                 continue;
             }
             passed += column->rest;
-            *count = total ? (uint64_t)((wide)row->rest * passed / total) - given : 0;
+            *count = total ? scale(row->rest, passed, total) - given : 0;
             given += *count;
             column->rest -= *count;
         }
@@ -224,12 +227,9 @@ static cr_status settle_uneven(const matrix *grid)
     meeting->linker->assumed[CR_ASSUMED_SPLITS] += is_guess ? meeting->count : 0;
     if (!meeting->needs_shape)
         return CR_OK;
-    meeting->linker->linked->is_too_vague = is_guess && grid->size > MOST_GUESSED_MEMBERS;
-    if (meeting->linker->linked->is_too_vague)
-        return cr_fail(
-            meeting->linker->error, CR_BAD_INPUT,
-            "%s: an uneven all_to_all whose splits are not recorded is past the limit of %d members",
-            cr_link_place(meeting->linker, meeting->parties->call).text, MOST_GUESSED_MEMBERS);
+    meeting->has_guess = is_guess;
+    if (is_guess)
+        CR_TRY(cr_meeting_check_room(meeting, (uint64_t)grid->size * grid->size));
     if (!CR_RESERVE(meeting->counts, meeting->count_capacity, (size_t)grid->size * grid->size))
         return cr_out_of_memory(meeting->linker->error);
     fill(grid, total, meeting->counts);

@@ -3,11 +3,37 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+#include <xxhash.h>
+
+/* A small file can name groups of any size, and what is made for those must not outgrow memory. */
+#define MOST_MEMBERS (UINT64_C(1) << 27)
+#define MOST_GUESSED_SPLITS (UINT64_C(1) << 26)
+
+/* How the meeting of certain forms ended. Kept only for a wide all_to_all, which costs its size squared. */
+typedef struct cr_precedent {
+    XXH128_hash_t forms;
+    uint32_t shape;
+    uint64_t assumed[CR_ASSUMPTION_COUNT];
+    UT_hash_handle hh;
+} precedent;
+
+enum {
+    LEAST_WIDE_SIZE = 32
+};
 
 void cr_meeting_free(cr_meeting *meeting)
 {
     if (!meeting)
         return;
+    precedent *known = meeting->precedents;
+    HASH_CLEAR(hh, meeting->precedents);
+    while (known) {
+        precedent *next = known->hh.next;
+        free(known);
+        known = next;
+    }
     free(meeting->parties);
     free(meeting->ranks);
     free(meeting->counts);
@@ -25,6 +51,7 @@ static cr_status convene(cr_linker *linker, const cr_call_ref *calls, uint32_t c
     meeting->linker = linker;
     meeting->count = count;
     meeting->position = position;
+    meeting->has_guess = false;
     meeting->shape = (cr_shape){.group = cr_link_venue(linker, calls[0]).group};
     meeting->size = cr_link_group_at(linker, meeting->shape.group)->size;
     meeting->lacks_ranks = count < meeting->size && linker->rank_count < linker->linked->world_size;
@@ -187,6 +214,10 @@ static cr_status settle(cr_meeting *meeting)
 static cr_status add_group(cr_linker *linker, uint32_t index)
 {
     const cr_trace_group *group = cr_link_group_at(linker, index);
+    linker->meeting->member_total += group->size;
+    if (linker->meeting->member_total > MOST_MEMBERS)
+        return cr_fail(linker->error, CR_BAD_INPUT,
+                       "the groups in use are past the limit of %" PRIu64 " members in all", MOST_MEMBERS);
     uint32_t *ranks = cr_calloc(group->size, sizeof *ranks);
     if (!ranks)
         return cr_out_of_memory(linker->error);
@@ -198,22 +229,83 @@ static cr_status add_group(cr_linker *linker, uint32_t index)
     return status;
 }
 
+cr_status cr_meeting_check_room(const cr_meeting *meeting, uint64_t count)
+{
+    const cr_linker *linker = meeting->linker;
+    if (meeting->guessed_total + count <= MOST_GUESSED_SPLITS)
+        return CR_OK;
+    linker->linked->is_too_vague = true;
+    return cr_fail(linker->error, CR_BAD_INPUT,
+                   "%s: with this %s of %" PRIu32
+                   " members, the splits that no file records are past the limit of %" PRIu64,
+                   cr_link_place(linker, meeting->parties->call).text, cr_kinds[meeting->shape.kind].name,
+                   meeting->size, MOST_GUESSED_SPLITS);
+}
+
+/* Leaves `*index` at CR_NONE after a finding. */
+static cr_status make_shape(cr_meeting *meeting, uint32_t *index)
+{
+    cr_linker *linker = meeting->linker;
+    cr_status status = settle(meeting);
+    if (status != CR_OK)
+        return status == CR_FOUND ? CR_OK : status;
+    cr_shape shape = meeting->shape;
+    if (linker->groups[shape.group].in_schedule == CR_NONE)
+        status = add_group(linker, shape.group);
+    shape.group = linker->groups[shape.group].in_schedule;
+    uint32_t shapes_before = linker->schedule->shape_count;
+    if (status == CR_OK)
+        status = cr_schedule_intern_shape(linker->schedule, &shape, index, linker->error);
+    if (status == CR_BAD_INPUT)
+        cr_error_prefix(linker->error, "%s", cr_link_place(linker, meeting->parties->call).text);
+    if (status == CR_OK && meeting->has_guess && *index == shapes_before &&
+        linker->schedule->shapes[*index].counts)
+        meeting->guessed_total += (uint64_t)meeting->size * (shape.kind == CR_ALL_TO_ALL ? meeting->size : 1);
+    return status;
+}
+
+static cr_status follow_precedent(cr_meeting *meeting, uint32_t *index)
+{
+    cr_linker *linker = meeting->linker;
+    for (size_t i = 0; i < meeting->count; i++) {
+        cr_call_ref call = meeting->parties[i].call;
+        meeting->ranks[2 * i] = call.slot;
+        meeting->ranks[2 * i + 1] = linker->ranks[call.slot].packed[call.index].form;
+    }
+    XXH128_hash_t forms = XXH3_128bits(meeting->ranks, 2 * (size_t)meeting->count * sizeof *meeting->ranks);
+    precedent *known;
+    HASH_FIND(hh, meeting->precedents, &forms, sizeof forms, known);
+    if (known) {
+        *index = known->shape;
+        for (size_t i = 0; i < CR_ASSUMPTION_COUNT; i++)
+            linker->assumed[i] += known->assumed[i];
+        return CR_OK;
+    }
+    precedent made = {.forms = forms};
+    memcpy(made.assumed, linker->assumed, sizeof made.assumed);
+    CR_TRY(make_shape(meeting, index));
+    made.shape = *index;
+    for (size_t i = 0; i < CR_ASSUMPTION_COUNT; i++)
+        made.assumed[i] = linker->assumed[i] - made.assumed[i];
+    known = malloc(sizeof *known);
+    if (!known)
+        return cr_out_of_memory(linker->error);
+    *known = made;
+    HASH_ADD(hh, meeting->precedents, forms, sizeof forms, known);
+    if (known->hh.tbl)
+        return CR_OK;
+    free(known);
+    return cr_out_of_memory(linker->error);
+}
+
 cr_status cr_link_meet(cr_linker *linker, const cr_call_ref *calls, uint32_t count, uint64_t position)
 {
     CR_TRY(cr_link_add_op(linker, calls, count));
     CR_TRY(convene(linker, calls, count, position));
-    cr_status status = settle(linker->meeting);
-    if (status != CR_OK)
-        return status == CR_FOUND ? CR_OK : status;
-    cr_shape shape = linker->meeting->shape;
-    if (linker->groups[shape.group].in_schedule == CR_NONE)
-        CR_TRY(add_group(linker, shape.group));
-    shape.group = linker->groups[shape.group].in_schedule;
-    status = cr_schedule_intern_shape(linker->schedule, &shape, &linker->ops[linker->op_count - 1].shape,
-                                      linker->error);
-    if (status == CR_BAD_INPUT)
-        cr_error_prefix(linker->error, "%s", cr_link_place(linker, calls[0]).text);
-    return status;
+    cr_meeting *meeting = linker->meeting;
+    uint32_t *shape = &linker->ops[linker->op_count - 1].shape;
+    bool is_wide = meeting->parties->kind == CR_ALL_TO_ALL && meeting->size >= LEAST_WIDE_SIZE;
+    return is_wide ? follow_precedent(meeting, shape) : make_shape(meeting, shape);
 }
 
 cr_status cr_link_compare_only(cr_linker *linker, const cr_call_ref *calls, uint32_t count, uint64_t position)
@@ -221,13 +313,11 @@ cr_status cr_link_compare_only(cr_linker *linker, const cr_call_ref *calls, uint
     if (count < 2)
         return CR_OK;
     uint64_t assumed[CR_ASSUMPTION_COUNT];
-    for (size_t i = 0; i < CR_ASSUMPTION_COUNT; i++)
-        assumed[i] = linker->assumed[i];
+    memcpy(assumed, linker->assumed, sizeof assumed);
     CR_TRY(convene(linker, calls, count, position));
     linker->meeting->lacks_ranks = true;
     linker->meeting->needs_shape = false;
     cr_status status = settle(linker->meeting);
-    for (size_t i = 0; i < CR_ASSUMPTION_COUNT; i++)
-        linker->assumed[i] = assumed[i];
+    memcpy(linker->assumed, assumed, sizeof assumed);
     return status == CR_FOUND ? CR_OK : status;
 }

@@ -39,10 +39,14 @@ typedef struct cr_meeting {
     bool lacks_ranks; /* the trace is partial, and so is this meeting */
     bool in_bytes;    /* the files count bytes, and so do messages */
     bool needs_shape; /* else only faults matter */
+    bool has_guess;   /* `counts` are made up */
     cr_shape shape;
     uint32_t *ranks;  /* scratch, with room for `count` twice */
     uint64_t *counts; /* for the shape */
     size_t party_capacity, rank_capacity, count_capacity;
+    /* These last from meeting to meeting. */
+    uint64_t member_total, guessed_total; /* in the schedule's groups, and in its made-up splits */
+    struct cr_precedent *precedents;
 } cr_meeting;
 
 typedef enum {
@@ -69,6 +73,9 @@ cr_text cr_meeting_amount(const cr_meeting *meeting, uint64_t elems);
 
 /* CR_BAD_INPUT, for an op of which no member records a size. */
 cr_status cr_meeting_lacks_size(const cr_meeting *meeting);
+
+/* CR_BAD_INPUT if the schedule has no room for this many more made-up splits. */
+cr_status cr_meeting_check_room(const cr_meeting *meeting, uint64_t count);
 
 /* Each sets the shape's `elems` or `counts`. */
 cr_status cr_meeting_settle_shards(cr_meeting *meeting);

@@ -125,7 +125,8 @@ static cr_status fit(cr_meeting *meeting, own_shards shards, uint64_t total)
         if (meeting->counts[member] == CR_UNKNOWN_ELEMS)
             meeting->counts[member] = cr_even_share(total - shards.sum, unknown, filled++);
     meeting->linker->assumed[CR_ASSUMED_SPLITS] += unknown ? meeting->count : 0;
-    return CR_OK;
+    meeting->has_guess = unknown > 0;
+    return unknown ? cr_meeting_check_room(meeting, meeting->size) : CR_OK;
 }
 
 static cr_status report_total(cr_meeting *meeting, own_shards shards, uint64_t total)

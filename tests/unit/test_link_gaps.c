@@ -230,6 +230,25 @@ static void lost_splits_are_made_to_fit_the_totals(void **state)
     }
 }
 
+static void made_up_splits_are_shared_and_bounded(void **state)
+{
+    (void)state;
+    link_job job;
+    link_job_start(&job, 1, 512);
+    job.input.allow_missing = true;
+    for (uint64_t i = 0; i < 1000; i++)
+        add_totals(&job, (const uint64_t[]){1001 + i % 2}, (const uint64_t[]){UNKNOWN});
+    const cr_schedule *schedule = link_job_expect_schedule(&job);
+    assert_int_equal(schedule->shape_count, 2);
+    assert_int_equal(cr_shape_in_elems(schedule, link_job_shape(&job, 0, 999), CR_ALL_TO_ALL, 0), 1002);
+    assert_true(link_job_has_note(&job, "1000 calls with splits"));
+    job.ranks[0].world_size = 16384;
+    unit_refused(__FILE__, __LINE__, link_job_link(&job), CR_BAD_INPUT, &job.error,
+                 "past the limit of 67108864");
+    assert_true(job.linked.is_too_vague);
+    link_job_end(&job);
+}
+
 static void even_splits_are_held_against_listed_ones(void **state)
 {
     (void)state;
@@ -346,6 +365,7 @@ int main(void)
         cmocka_unit_test(any_source_takes_the_one_leftover_send),
         cmocka_unit_test(tags_that_cross_in_a_batch_are_put_in_one_order),
         cmocka_unit_test(lost_splits_are_made_to_fit_the_totals),
+        cmocka_unit_test(made_up_splits_are_shared_and_bounded),
         cmocka_unit_test(even_splits_are_held_against_listed_ones),
         cmocka_unit_test(an_output_too_small_and_absent_ranks_are_both_found),
         cmocka_unit_test(a_partial_trace_links_only_on_request),
