@@ -63,7 +63,7 @@ static cr_status prepare(cr_collector *self, double gap_scale, cr_error *error)
                             .min_ns = UINT64_MAX,
                             .waiting_members = cr_class_waits_for_all(key) ? key->group_size : 0};
     }
-    size_t fitting = KEPT_BYTES / (kept_width(self) * sizeof(float));
+    size_t fitting = KEPT_BYTES / sizeof(float) / CR_MAX(kept_width(self), 1);
     self->kept_limit = (uint32_t)CR_MIN(CR_MAX(fitting, FEWEST_KEPT_PASSES), CR_MOST_KEPT_PASSES);
     return CR_OK;
 }
