@@ -203,8 +203,8 @@ def kineto() -> Iterator[bytes]:
     )
 
 
-def files_in(folder: Path) -> Iterator[bytes]:
-    yield from (path.read_bytes() for path in sorted(folder.iterdir()))
+def fixtures(pattern: str) -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(DATA.glob(pattern)))
 
 
 TARGETS: dict[str, Callable[[], Iterable[bytes]]] = {
@@ -216,8 +216,8 @@ TARGETS: dict[str, Callable[[], Iterable[bytes]]] = {
     "nccl-log": nccl_log,
     "chakra-et": chakra,
     "chakra-json": chakra_json,
-    "schedule": lambda: files_in(DATA / "schedules"),
-    "results": lambda: files_in(Path(__file__).parent / "results"),
+    "schedule": lambda: fixtures("schedules/*.crs"),
+    "results": lambda: fixtures("results/*.results"),
     "groups": lambda: [b'{"1": [0, 1], "two": ["2", 5, 3], "3": "[0, 2, ...]"}'],
 }
 
