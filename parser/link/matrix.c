@@ -9,6 +9,7 @@ typedef struct {
     const cr_party *party; /* NULL for a member that is missing */
     const uint64_t *splits;
     uint64_t total; /* or CR_UNKNOWN_ELEMS */
+    uint64_t share; /* each cell, where the line is even */
     uint64_t rest;  /* of `total`, what the known cells leave */
     uint32_t conflicts;
     bool is_open; /* its cells are not recorded */
@@ -29,9 +30,9 @@ static bool is_unrecorded(const cr_meeting *meeting, const cr_party *party)
                             meeting->linker->ranks[party->call.slot].trace->is_dump));
 }
 
-static uint64_t cell(const matrix *grid, const line *known, uint32_t member)
+static uint64_t cell(const line *known, uint32_t member)
 {
-    return known->splits ? cr_party_split(known->party, known->splits, member) : known->total / grid->size;
+    return known->splits ? cr_party_split(known->party, known->splits, member) : known->share;
 }
 
 static cr_status make_line(const matrix *grid, const cr_party *party, bool is_row)
@@ -40,6 +41,7 @@ static cr_status make_line(const matrix *grid, const cr_party *party, bool is_ro
     line *made = &(is_row ? grid->rows : grid->columns)[party->member];
     *made = (line){party, is_row ? party->in_splits : party->out_splits,
                    is_row ? party->in_elems : party->out_elems, .is_open = false};
+    made->share = made->total / grid->size;
     made->is_open = !made->splits && (made->total == CR_UNKNOWN_ELEMS || is_unrecorded(meeting, party));
     if (made->is_open || made->splits || made->total % grid->size == 0)
         return CR_OK;
@@ -67,8 +69,8 @@ static cr_status report_conflicts(const matrix *grid, uint32_t from, uint32_t to
     return cr_meeting_fault(meeting, row->party, meeting->ranks, count,
                             "sends %s from rank %" PRIu32 " to rank %" PRIu32
                             ", which expects %s (%s); %" PRIu64 " %s",
-                            cr_meeting_amount(meeting, cell(grid, row, to)).text, row->party->rank,
-                            column->party->rank, cr_meeting_amount(meeting, cell(grid, column, from)).text,
+                            cr_meeting_amount(meeting, cell(row, to)).text, row->party->rank,
+                            column->party->rank, cr_meeting_amount(meeting, cell(column, from)).text,
                             cr_link_place(meeting->linker, column->party->call).text, conflicts,
                             conflicts == 1 ? "pair disagrees" : "pairs disagree");
 }
@@ -82,8 +84,7 @@ static cr_status check_pairs(const matrix *grid)
         uint32_t from = meeting->parties[i].member;
         for (uint32_t j = 0; !grid->rows[from].is_open && j < meeting->count; j++) {
             uint32_t to = meeting->parties[j].member;
-            if (grid->columns[to].is_open ||
-                cell(grid, &grid->rows[from], to) == cell(grid, &grid->columns[to], from))
+            if (grid->columns[to].is_open || cell(&grid->rows[from], to) == cell(&grid->columns[to], from))
                 continue;
             if (conflicts++ == 0) {
                 first_from = from;
@@ -117,7 +118,7 @@ static cr_status take_known_cells(const matrix *grid, line *lines, const line *c
         }
         uint64_t taken = 0;
         for (uint32_t other = 0; closed && other < grid->size; other++)
-            taken += crossing[other].is_open ? 0 : cell(grid, &crossing[other], (uint32_t)(at - lines));
+            taken += crossing[other].is_open ? 0 : cell(&crossing[other], (uint32_t)(at - lines));
         if (taken > at->total || (closed == grid->size && taken < at->total))
             return cr_meeting_fault(meeting, at->party, &at->party->rank, 1,
                                     "has an %s of %s on rank %" PRIu32 ", but the others' splits give it %s",
@@ -194,7 +195,7 @@ static void fill(const matrix *grid, uint64_t total, uint64_t *counts)
             line *column = &grid->columns[to];
             uint64_t *count = &counts[(size_t)from * grid->size + to];
             if (!row->is_open || !column->is_open) {
-                *count = row->is_open ? cell(grid, column, from) : cell(grid, row, to);
+                *count = row->is_open ? cell(column, from) : cell(row, to);
                 continue;
             }
             passed += column->rest;
@@ -209,8 +210,10 @@ static void fill(const matrix *grid, uint64_t total, uint64_t *counts)
 static cr_status settle_uneven(const matrix *grid)
 {
     cr_meeting *meeting = grid->meeting;
-    for (uint32_t member = 0; member < grid->size; member++)
-        grid->rows[member] = grid->columns[member] = (line){.total = CR_UNKNOWN_ELEMS, .is_open = true};
+    uint32_t opened = 0;
+    do
+        grid->rows[opened] = grid->columns[opened] = (line){.total = CR_UNKNOWN_ELEMS, .is_open = true};
+    while (++opened < grid->size);
     for (const cr_party *party = meeting->parties; party < meeting->parties + meeting->count; party++) {
         CR_TRY(make_line(grid, party, true));
         CR_TRY(make_line(grid, party, false));

@@ -153,7 +153,7 @@ static cr_status settle_unlisted(cr_meeting *meeting, bool is_uneven)
         party->vote = total_of(meeting, party);
     CR_TRY(cr_meeting_vote(meeting, CR_FACET_SIZE, &total));
     own_shards shards = survey(meeting);
-    bool has_total = total != CR_UNKNOWN_ELEMS, has_all = shards.known == meeting->size;
+    bool has_total = total != CR_UNKNOWN_ELEMS, has_all = shards.known > 0 && shards.known == meeting->size;
     if (!has_total && shards.known == 0)
         return cr_meeting_lacks_size(meeting);
     if (has_total && !shards.differ && total % meeting->size == 0 &&

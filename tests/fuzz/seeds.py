@@ -10,7 +10,7 @@ from typing import Any
 
 from dumpgen import entry, finished, job_dumps
 from loggen import comms, subgroup, world
-from tracegen import Trace
+from tracegen import Trace, attribute, delimited, proto_field
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 CALLS_PER_SEED = 3
@@ -105,6 +105,39 @@ def small_traces() -> Iterator[Trace]:
 
 def chakra() -> Iterator[bytes]:
     yield from (job(map(trace.encode, range(trace.world_size))) for trace in small_traces())
+
+    def node(number: int, kind: int, name: str, values: object, *more: bytes) -> bytes:
+        inputs = proto_field(1, repr(values)) + proto_field(3, "['Tensor(float)']")
+        head = (
+            proto_field(1, number) + proto_field(2, name) + proto_field(3, kind) + proto_field(4, number - 1)
+        )
+        return delimited(head + proto_field(7, 5) + proto_field(8, inputs) + b"".join(more))
+
+    call = [
+        [[1, 2, 0, 4, 4, "cuda:0"]],
+        [1, False],
+        ["0", "default_pg"],
+        0,
+        "all_to_allv",
+        [1, 1],
+        [1, 1],
+        0,
+        1,
+        2,
+    ]
+    kernel = (proto_field(10, attribute(*item)) for item in (("comm_type", 6), ("comm_size", 16)))
+    converted = node(1, 4, "## process_group:init ##", ['[{"pg_name": "0", "ranks": [], "group_size": 2}]'])
+    converted += (
+        node(2, 4, "record_param_comms", call)
+        + node(3, 4, "nccl:all_to_all", [])
+        + node(4, 7, "k", [], *kernel)
+    )
+    first_schema = b"".join(
+        proto_field(*field) for field in ((1, 1), (3, 6), (13, 1), (14, 0), (15, 2), (18, 64))
+    )
+    second_schema = proto_field(3, 6) + proto_field(11, proto_field(1, "comm_size") + proto_field(6, 8))
+    second_schema += proto_field(11, proto_field(1, "comm_type"))
+    yield from (job([file] * 2) for file in (converted, delimited(first_schema), delimited(second_schema)))
 
 
 def chakra_json() -> Iterator[bytes]:

@@ -193,6 +193,7 @@ static void tags_that_cross_in_a_batch_are_put_in_one_order(void **state)
 
 static void add_totals(link_job *job, const uint64_t *sent, const uint64_t *expected)
 {
+    require(job->input.rank_count <= 4);
     for (uint32_t rank = 0; rank < job->input.rank_count; rank++) {
         cr_trace_op op = link_op(CR_ALL_TO_ALL, sent[rank], expected[rank]);
         op.flags = CR_OP_UNEVEN;
@@ -237,7 +238,7 @@ static void made_up_splits_are_shared_and_bounded(void **state)
     link_job_start(&job, 1, 512);
     job.input.allow_missing = true;
     for (uint64_t i = 0; i < 1000; i++)
-        add_totals(&job, (const uint64_t[]){1001 + i % 2}, (const uint64_t[]){UNKNOWN});
+        add_totals(&job, (const uint64_t[4]){1001 + i % 2}, (const uint64_t[4]){UNKNOWN});
     const cr_schedule *schedule = link_job_expect_schedule(&job);
     assert_int_equal(schedule->shape_count, 2);
     assert_int_equal(cr_shape_in_elems(schedule, link_job_shape(&job, 0, 999), CR_ALL_TO_ALL, 0), 1002);

@@ -192,7 +192,7 @@ static cr_status list_call(cursor *at, uint32_t index, uint32_t position, cr_lis
                            cr_error *error)
 {
     bool goes_on;
-    if (position == CR_NONE) {
+    if (!at->program || position == CR_NONE) {
         cr_trace_op op = cr_rank_trace_op(at->trace, index);
         *listed = list_recorded(at, index, &op);
         goes_on = op.flags & CR_OP_BATCHED_WITH_NEXT;
