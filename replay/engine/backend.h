@@ -93,7 +93,7 @@ typedef struct {
     const char *net_plugin;          /* the NCCL network plugin that must load, or NULL */
     cr_kernels kernels;
     cr_progress *progress;
-    cr_notes *notes; /* rank 0's reach the results */
+    cr_notes *notes; /* those made by the end of `allocate` reach the results, from every rank */
 } cr_backend_config;
 
 /* What a back end found when it opened. */

@@ -111,6 +111,29 @@ static cr_status allocate(cr_replayer *self, cr_error *error)
                                cr_checking_count(self->checking), error);
 }
 
+static cr_status take_notes(void *context, uint32_t rank, const void *data, size_t size, cr_error *error)
+{
+    (void)rank;
+    const char *lines = data;
+    for (size_t at = 0; at < size; at += strlen(lines + at) + 1)
+        CR_TRY(cr_notes_add(context, error, "%s", lines + at));
+    return CR_OK;
+}
+
+/* Ranks differ in their plans and hosts, so rank 0 may not have met what another had to change. */
+static cr_status collect_notes(const cr_replayer *self, cr_error *error)
+{
+    cr_notes *notes = &self->results->notes;
+    cr_bytes lines = {0};
+    cr_status status = CR_OK;
+    for (size_t i = 0; status == CR_OK && i < notes->count; i++)
+        status = cr_bytes_append(&lines, notes->lines[i], strlen(notes->lines[i]) + 1, error);
+    if (status == CR_OK)
+        status = cr_world_collect(self->world, lines.data, lines.size, take_notes, notes, error);
+    cr_bytes_free(&lines);
+    return status;
+}
+
 cr_status cr_replayer_open(const cr_world *world, const cr_backend_ops *backend, const cr_job *job,
                            const cr_schedule *schedule, cr_results *results, cr_replayer **replayer,
                            cr_error *error)
@@ -126,6 +149,7 @@ cr_status cr_replayer_open(const cr_world *world, const cr_backend_ops *backend,
         CR_TRY(plant_fault(self, error));
     CR_TRY(open_backend(self, error));
     CR_TRY(allocate(self, error));
+    CR_TRY(collect_notes(self, error));
     CR_TRY(cr_world_meet(world, error));
     world->position->phase = CR_PHASE_CONNECTING;
     return backend->connect(self->backend, error);

@@ -1,5 +1,7 @@
 #include "replay/nccl/calls.h"
 
+#include "schema/memory.h"
+
 #include <inttypes.h>
 
 /* NCCL's numbers for types that older headers lack, or hide from C. */
@@ -169,16 +171,28 @@ static ncclResult_t post_by_owner(const call *c)
     return ncclSuccess;
 }
 
+static ncclResult_t post_member(const cr_nccl_job *job, const cr_action *action, cudaStream_t stream)
+{
+    call c = resolve(job, action, stream);
+    if (cr_kind_is_p2p(action->kind))
+        return post_transfer(&c);
+    bool by_owner = action->kind == CR_ALL_GATHER || action->kind == CR_REDUCE_SCATTER;
+    return by_owner ? post_by_owner(&c) : post_exchange(&c);
+}
+
+/* NCCL runs a group's communicators one after another, and older releases take them as they come. So all
+ * ranks give them in the plan's order. */
 static ncclResult_t post_members(const cr_nccl_job *job, const cr_unit *unit, cudaStream_t stream)
 {
-    for (uint32_t i = 0; i < unit->action_count; i++) {
-        call c = resolve(job, &job->comms.plan->actions[unit->first_action + i], stream);
-        if (cr_kind_is_p2p(c.action->kind))
-            NCCL_TRY(post_transfer(&c));
-        else if (c.action->kind == CR_ALL_GATHER || c.action->kind == CR_REDUCE_SCATTER)
-            NCCL_TRY(post_by_owner(&c));
-        else
-            NCCL_TRY(post_exchange(&c));
+    const cr_action *first = &job->comms.plan->actions[unit->first_action], *end = first + unit->action_count;
+    for (uint32_t comm = 0, next; comm != UINT32_MAX; comm = next) {
+        next = UINT32_MAX;
+        for (const cr_action *action = first; action < end; action++) {
+            if (action->comm == comm)
+                NCCL_TRY(post_member(job, action, stream));
+            else if (action->comm > comm)
+                next = CR_MIN(next, action->comm);
+        }
     }
     return ncclSuccess;
 }

@@ -54,8 +54,11 @@ cr_status cr_graph_run(cr_graph *self, cr_pass *pass, bool timed, cr_error *erro
     if (timed != self->bare_is_timed)
         CR_TRY(drop_bare(self, error));
     self->bare_is_timed = timed;
-    cudaGraphExec_t once = NULL, *instance = self->has_work ? &once : &self->bare;
+    /* NCCL demands that the members of an op launch graphs which they captured together. */
+    int any_work = self->has_work;
     self->has_work = false;
+    CR_MPI(MPI_Allreduce(MPI_IN_PLACE, &any_work, 1, MPI_INT, MPI_LOR, self->config->world));
+    cudaGraphExec_t once = NULL, *instance = any_work ? &once : &self->bare;
     cr_markers_reset(markers, pass, timed, *instance != NULL);
     if (!*instance)
         CR_TRY(capture(self, instance, error));

@@ -1,5 +1,5 @@
 /* Runs a pass as a CUDA graph. Units are only noted as they are issued, because only the last tells whether
- * the pass is a bare one. That is captured once; a pass with any work is captured anew, work included. */
+ * the pass is a bare one. That is captured once; a pass with work on any rank is captured anew on all. */
 #ifndef CR_REPLAY_NCCL_GRAPH_H
 #define CR_REPLAY_NCCL_GRAPH_H
 

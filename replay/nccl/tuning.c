@@ -1,5 +1,6 @@
 #include "replay/nccl/tuning.h"
 
+#include "replay/nccl/cuda_check.h"
 #include "schema/memory.h"
 
 #include <dlfcn.h>
@@ -14,7 +15,9 @@
 
 enum {
     NEWEST_PLUGIN_INTERFACE = 32, /* well past any that exists */
-    CUDA_WITH_ORDERED_OVERLAP = 12030,
+    /* With an older driver, NCCL orders launches by waiting for each to end. */
+    DRIVER_WITH_ORDERED_OVERLAP = 12030,
+    DRIVER_WITH_ORDERED_OVERLAP_IN_GRAPHS = 12090,
 };
 
 static cr_status set(const char *key, const char *value, cr_error *error)
@@ -125,11 +128,28 @@ cr_status cr_nccl_tune_network(const cr_backend_config *config, const cr_gpu *gp
     return CR_OK;
 }
 
+static bool follows_previous(const cr_plan *plan, uint32_t index)
+{
+    const cr_unit *unit = &plan->units[index];
+    bool follows = unit->lane == unit[-1].lane;
+    for (uint32_t i = 0; i < unit->after_count; i++)
+        follows |= plan->after[unit->first_after + i] == index - 1;
+    return follows;
+}
+
+static bool has_overlap(const cr_plan *plan)
+{
+    for (uint32_t index = 1; index < plan->unit_count; index++)
+        if (!follows_previous(plan, index))
+            return true;
+    return false;
+}
+
 cr_status cr_nccl_tune_order(const cr_backend_config *config, const cr_gpu *gpu, const cr_nccl *nccl,
                              const cr_plan *plan, bool *one_stream, cr_error *error)
 {
     *one_stream = plan->lane_count <= 1 || !config->device_timer;
-    if (*one_stream || plan->comm_count == 1) /* the ops of one communicator never overlap */
+    if (*one_stream || !has_overlap(plan))
         return CR_OK;
     CR_TRY(nccl->version >= CR_NCCL_WITH_LAUNCH_ORDER ? set_default(ORDER_VARIABLE, "1", error) : CR_OK);
     const char *asked = getenv(ORDER_VARIABLE);
@@ -140,9 +160,11 @@ cr_status cr_nccl_tune_order(const cr_backend_config *config, const cr_gpu *gpu,
             "ops run one after another and lose their overlap, since concurrent communicators "
             "can deadlock %s",
             nccl->version < CR_NCCL_WITH_LAUNCH_ORDER ? "before NCCL 2.26" : "with " ORDER_VARIABLE " off");
-    if (CR_MIN(gpu->driver_version, gpu->runtime_version) < CUDA_WITH_ORDERED_OVERLAP)
+    int needed = config->graph ? DRIVER_WITH_ORDERED_OVERLAP_IN_GRAPHS : DRIVER_WITH_ORDERED_OVERLAP;
+    if (gpu->driver_version < needed)
         return cr_notes_add(config->notes, error,
-                            "before CUDA 12.3, NCCL orders communicators by running their ops one after "
-                            "another, so they lose their overlap");
+                            "without a driver for CUDA %s, NCCL orders communicators%s by running their ops "
+                            "one after another, so they lose their overlap",
+                            cr_cuda_version_text(needed).text, config->graph ? " in a graph" : "");
     return CR_OK;
 }

@@ -168,6 +168,28 @@ static void mismatched_transfer(void)
         MUST(ncclRecv(buffers[0], COUNT - odd(), ncclFloat32, 0, comm, streams[0]));
 }
 
+static cudaGraphExec_t captured_sum(ncclComm_t comm)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    MUST(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeThreadLocal));
+    sum(0, comm);
+    MUST(cudaStreamEndCapture(streams[0], &graph));
+    MUST(cudaGraphInstantiateWithFlags(&instance, graph, 0));
+    MUST(cudaGraphDestroy(graph));
+    return instance;
+}
+
+static void mismatched_graph(void)
+{
+    ncclComm_t comm = new_comm();
+    cudaGraphExec_t instances[] = {captured_sum(comm), captured_sum(comm)};
+    MUST(cudaGraphLaunch(instances[odd()], streams[0]));
+    MUST(cudaStreamSynchronize(streams[0]));
+    for (int i = 0; i < 2; i++)
+        MUST(cudaGraphExecDestroy(instances[i]));
+}
+
 #define PROGRAM(name, uses_nccl)                                                                             \
     {                                                                                                        \
 #name, name, uses_nccl                                                                               \
@@ -182,7 +204,7 @@ static const struct program {
     PROGRAM(event_in_group, true),      PROGRAM(send_cycle, true),       PROGRAM(connected_send_cycle, true),
     PROGRAM(concurrent_comms, true),    PROGRAM(mismatched_count, true), PROGRAM(mismatched_type, true),
     PROGRAM(mismatched_operator, true), PROGRAM(mismatched_root, true),  PROGRAM(mismatched_function, true),
-    PROGRAM(mismatched_transfer, true),
+    PROGRAM(mismatched_transfer, true), PROGRAM(mismatched_graph, true),
 };
 
 static void run(const struct program *program)

@@ -28,6 +28,7 @@ def expect_violation(outcome, words):
         ("concurrent_comms", 2, "unordered concurrent communicators"),
         ("mismatched_count", 2, "ncclReduce with count 255"),
         ("mismatched_transfer", 2, "mismatched arguments: a transfer with count 255"),
+        ("mismatched_graph", 2, "does not come from the same capture"),
     ],
 )
 def test_a_mistake_is_caught_and_its_remedy_passes(double, name, ranks, words):

@@ -114,8 +114,30 @@ def test_ops_that_must_not_overlap_do_not(run, wait, options, env, note):
     assert replayed.noted(note) if note else not replayed.noted("lose their overlap")
 
 
-def test_an_old_cuda_is_noted_for_losing_overlap(run):
-    assert run(two_groups(), DOUBLE_CUDA_VERSION=12020).noted("before CUDA 12.3")
+@pytest.mark.parametrize(
+    ("cuda", "options", "note"),
+    [
+        (12020, [], "a driver for CUDA 12.3"),
+        (12080, [], None),
+        (12080, ["--graph"], "a driver for CUDA 12.9"),
+        (12090, ["--graph"], None),
+    ],
+)
+def test_an_old_driver_is_noted_for_losing_overlap(run, cuda, options, note):
+    replayed = run(two_groups(), *options, DOUBLE_CUDA_VERSION=cuda)
+    assert replayed.noted(note) if note else not replayed.noted("lose their overlap")
+
+
+def test_overlap_lost_on_other_ranks_than_0_is_noted(run):
+    trace = Trace(3)
+    trace.all_reduce(10, wait=False)
+    trace.all_gather(10, group=trace.group([1, 2]), wait=False)
+    assert run(trace, DOUBLE_NCCL_VERSION=22501).noted("lose their overlap")
+
+
+def test_a_job_without_overlap_is_not_said_to_lose_any(run):
+    assert not run(two_groups(wait=True), DOUBLE_NCCL_VERSION=22501).noted("lose their overlap")
+    assert "NCCL_LAUNCH_ORDER_IMPLICIT" not in run(two_groups(wait=True)).summary["environment"]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -169,6 +191,35 @@ def test_a_bare_pass_is_captured_once_and_the_verified_one_apart(run):
     assert replayed.summary["classes"][0]["samples"] == 4 * 5
     assert (calls.count("cudaStreamBeginCapture"), calls.count("cudaGraphLaunch")) == (2, 6)
     assert (calls.count("ncclAllReduce"), len(replayed.work("ncclAllReduce"))) == (4 * 2, 4 * 6)
+
+
+def test_ranks_capture_together_though_only_one_has_work(run):
+    replayed = run(sums(2), "--graph", "--iters", 2, "--inject", "delay:rank=1,ms=0.1")
+    assert replayed.summary["verify"]["status"] == "pass"
+    assert replayed.calls().count("cudaStreamBeginCapture") == 3
+
+
+def test_a_rank_with_nothing_to_check_captures_with_the_others(run):
+    trace = Trace(3)
+    trace.barrier()
+    trace.all_reduce(10, group=trace.group([1, 2]))
+    assert run(trace, "--graph").summary["verify"]["status"] == "pass"
+
+
+def test_all_ranks_take_the_groups_of_a_batch_in_one_order(run):
+    """Both send first, each on its own group. NCCL runs a batch's communicators one after another."""
+    trace = Trace(2)
+    forth, back = trace.group([0, 1]), trace.group([0, 1])
+    sends = [
+        (0, {"kind": "send", "peer": 1, "group": forth}),
+        (1, {"kind": "send", "peer": 0, "group": back}),
+    ]
+    recvs = [
+        (0, {"kind": "recv", "peer": 1, "group": back}),
+        (1, {"kind": "recv", "peer": 0, "group": forth}),
+    ]
+    trace.add(sends + recvs, in_elems=10, out_elems=10, batch=1)
+    assert run(trace, "--timeout", 10).summary["verify"]["ops"] == 4
 
 
 def timed_loop(replayed, count):

@@ -35,6 +35,7 @@ typedef struct {
     char name[24];
     uint64_t count;
     int type, redop, root;
+    uint64_t captured;
     uint64_t in_offset, out_offset;
 } offer;
 
@@ -47,6 +48,7 @@ typedef struct {
     int type, redop, root; /* `root` is also a transfer's peer */
     ncclComm_t comm;
     cudaStream_t stream;
+    uint64_t captured; /* from 1, among the captured collectives or those of its channel; 0 outside a graph */
 } operation;
 
 /* A rank meets its peers twice: on the host, to connect at first use, and on the device. */
@@ -63,6 +65,7 @@ enum {
 /* From one member to another. */
 typedef struct {
     uint64_t sends[SIDES], recvs[SIDES]; /* begun; under the room's lock */
+    uint64_t captured_sends, captured_recvs;
     _Atomic uint64_t posted, taken;
     offer slots[CHANNEL_SLOTS];
 } channel;
@@ -89,10 +92,19 @@ struct ncclComm {
     size_t room_bytes;
     int *heaps; /* by member */
     uint32_t meetings;
+    uint64_t captured_collectives;
     dbl_mark last; /* its latest launch */
     uint64_t polls_left;
     _Atomic int async_error;
 };
+
+static inline bool is_first_on_comm(const operation *ops, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (ops[i].comm == ops[index].comm)
+            return false;
+    return true;
+}
 
 /* comm.c */
 
@@ -130,12 +142,12 @@ void await_connections(ncclComm_t comm);
  * reports a deadlock if nothing comes. */
 uint32_t read_bell(ncclComm_t comm);
 void ring_bell(ncclComm_t comm, int peer);
-void doze(ncclComm_t comm, uint32_t bell, side where, bool briefly);
+void doze(ncclComm_t comm, uint32_t bell, side where);
 
 /* moves.c */
 
 void run_collective(const operation *call);
-void run_transfers(const operation *ops, size_t count);
+void run_transfers(const operation *ops, size_t count); /* of one communicator */
 
 /* arithmetic.c */
 

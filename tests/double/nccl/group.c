@@ -82,6 +82,16 @@ void launch_deferred(void)
     first->async_error = (int)flush();
 }
 
+static uint64_t *captures_like(const operation *call)
+{
+    ncclComm_t comm = call->comm;
+    if (call->function == SEND)
+        return &channel_of(comm, comm->self, call->root)->captured_sends;
+    if (call->function == RECV)
+        return &channel_of(comm, call->root, comm->self)->captured_recvs;
+    return &comm->captured_collectives;
+}
+
 ncclResult_t add_op(const operation *fresh)
 {
     open_group();
@@ -89,7 +99,8 @@ ncclResult_t add_op(const operation *fresh)
         op_capacity = 2 * op_capacity + 16;
         ops = dbl_resize(ops, op_capacity * sizeof *ops);
     }
-    ops[op_count++] = *fresh;
+    ops[op_count] = *fresh;
+    ops[op_count++].captured = dbl_is_capturing(fresh->stream) ? ++*captures_like(fresh) : 0;
     dbl_ban_stream(fresh->stream, "overtakes NCCL calls that wait inside a group");
     return close_group();
 }

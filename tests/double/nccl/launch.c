@@ -1,8 +1,7 @@
-/* Puts a group's calls on a stream as one piece of work, and checks its order against other communicators. */
+/* Puts a group's calls on a stream, as one piece of work for each communicator, and checks their order. */
 #include "tests/double/nccl/comm.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     uint64_t number; /* from 1, in this process; a graph's get new ones at each launch */
@@ -71,7 +70,7 @@ static void run(void *arguments)
     flip(work);
 }
 
-/* A group on several streams joins them all, before and after. */
+/* A communicator's calls on several streams join them all, before and after. */
 static cudaError_t join_streams(const operation *ops, size_t count, bool before)
 {
     cudaError_t result = cudaSuccess;
@@ -82,24 +81,34 @@ static cudaError_t join_streams(const operation *ops, size_t count, bool before)
     return result;
 }
 
+/* Submits the calls that share the first one's communicator. */
+static cudaError_t submit(const operation *ops, size_t count)
+{
+    kernel *own = dbl_allocate(sizeof(kernel) + count * sizeof *ops);
+    for (size_t i = 0; i < count; i++)
+        if (ops[i].comm == ops[0].comm)
+            own->ops[own->count++] = ops[i];
+    dbl_work work = {ops[0].name, run, queued, own, sizeof(kernel) + own->count * sizeof *ops, false};
+    cudaError_t result = join_streams(own->ops, own->count, true);
+    if (result == cudaSuccess)
+        result = dbl_submit(ops[0].stream, &work);
+    if (result == cudaSuccess)
+        result = join_streams(own->ops, own->count, false);
+    free(own);
+    return result;
+}
+
+/* Communicators go in the order of their first calls. Recent NCCL sorts them, but older releases do not. */
 ncclResult_t launch(const operation *ops, size_t count)
 {
     announce(ops, count, ON_HOST);
     for (size_t i = 0; i < count; i++)
-        if (i == 0 || ops[i].comm != ops[i - 1].comm)
+        if (is_first_on_comm(ops, i))
             await_connections(ops[i].comm);
-
-    size_t bytes = sizeof(kernel) + count * sizeof *ops;
-    kernel *arguments = dbl_allocate(bytes);
-    arguments->count = count;
-    memcpy(arguments->ops, ops, count * sizeof *ops);
-    dbl_work work = {ops[0].name, run, queued, arguments, bytes, false};
-    cudaError_t result = join_streams(ops, count, true);
-    if (result == cudaSuccess)
-        result = dbl_submit(ops[0].stream, &work);
-    if (result == cudaSuccess)
-        result = join_streams(ops, count, false);
-    free(arguments);
+    cudaError_t result = cudaSuccess;
+    for (size_t i = 0; i < count && result == cudaSuccess; i++)
+        if (is_first_on_comm(ops, i))
+            result = submit(ops + i, count - i);
     return result == cudaSuccess ? ncclSuccess
                                  : refuse(ncclUnhandledCudaError, "%s", cudaGetErrorName(result));
 }

@@ -14,7 +14,6 @@
 
 enum {
     PATIENCE_NS = 50000000,
-    BRIEF_NS = 200000,
 };
 
 channel *channel_of(ncclComm_t comm, int from, int to)
@@ -103,9 +102,9 @@ void ring_bell(ncclComm_t comm, int peer)
     wake(&comm->room->members[peer].bell);
 }
 
-void doze(ncclComm_t comm, uint32_t bell, side where, bool briefly)
+void doze(ncclComm_t comm, uint32_t bell, side where)
 {
-    if (!sleep_on(&comm->room->members[comm->self].bell, bell, briefly ? BRIEF_NS : PATIENCE_NS))
+    if (!sleep_on(&comm->room->members[comm->self].bell, bell, PATIENCE_NS))
         seek_deadlock(comm, where);
 }
 
@@ -124,10 +123,8 @@ void announce(const operation *ops, size_t count, side where)
 {
     for (size_t first = 0; first < count; first++) {
         ncclComm_t comm = ops[first].comm;
-        bool told = false, is_news = false;
-        for (size_t i = 0; i < first && !told; i++)
-            told = ops[i].comm == comm;
-        if (told)
+        bool is_news = false;
+        if (!is_first_on_comm(ops, first))
             continue;
         lock(comm);
         for (size_t i = first; i < count; i++) {
@@ -154,6 +151,6 @@ void await_connections(ncclComm_t comm)
         unlock(comm);
         if (!waits)
             return;
-        doze(comm, bell, ON_HOST, false);
+        doze(comm, bell, ON_HOST);
     }
 }

@@ -18,6 +18,7 @@ static offer offer_of(const operation *call)
         .type = call->type,
         .redop = call->redop,
         .root = call->function < SEND ? call->root : 0,
+        .captured = call->captured,
         .in_offset = dbl_heap_offset(call->in),
         .out_offset = dbl_heap_offset(call->out),
     };
@@ -34,6 +35,10 @@ static void require_match(const offer *own, const offer *other, int peer)
             "%s with count %" PRIu64 ", type %d, operator %d and root %d on rank %d of the communicator",
             own->name, own->count, own->type, own->redop, own->root, other->name, other->count, other->type,
             other->redop, other->root, peer);
+    if (own->captured != other->captured)
+        dbl_violation("mismatched graphs: %s does not come from the same capture here as on rank %d of the "
+                      "communicator",
+                      own->name, peer);
 }
 
 static void fetch(ncclComm_t comm, int from, uint64_t offset, uint8_t *to, size_t bytes)
@@ -180,16 +185,15 @@ void run_transfers(const operation *ops, size_t count)
     for (size_t first = 0; first < count; first += states[first].done) {
         ncclComm_t comm = ops[first].comm;
         uint32_t bell = read_bell(comm);
-        bool moved = states[first].done, other_comms = false;
+        bool moved = states[first].done;
         for (size_t i = first; i < count && !states[first].done; i++) {
             if (states[i].done)
                 continue;
             moved |= ops[i].function == SEND ? advance_send(&ops[i], &states[i])
                                              : advance_recv(&ops[i], &states[i]);
-            other_comms |= ops[i].comm != comm;
         }
         if (!moved)
-            doze(comm, bell, ON_DEVICE, other_comms);
+            doze(comm, bell, ON_DEVICE);
     }
     free(states);
 }
