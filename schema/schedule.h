@@ -34,7 +34,8 @@ typedef struct {
 enum {
     /* This send or recv and the next call, also one, start together and progress together. */
     CR_CALL_BATCHED_WITH_NEXT = 1,
-    /* Set by cr_schedule_seal: every member waits for this op before its next call. */
+    /* Set by cr_schedule_seal: every member waits for this op before its next call, and has no other in
+     * flight. */
     CR_CALL_SYNC_EVERYWHERE = 2,
     /* Set by cr_schedule_seal: neither end of this transfer is in a batch. */
     CR_CALL_LONE_TRANSFER = 4,

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     uint32_t next;    /* the first call not yet started */
     uint32_t pending; /* started calls whose op lacks a peer */
+    uint32_t awaited; /* all started calls have been waited for before the call of this index */
 } rank_state;
 
 typedef struct {
@@ -66,7 +67,10 @@ static cr_status start_batch(dry_run *run, uint32_t rank, cr_error *error)
     if (first == program->call_count)
         return CR_OK;
     uint32_t end = cr_program_batch_end(program, first);
-    run->ranks[rank] = (rank_state){end, end - first};
+    rank_state *state = &run->ranks[rank];
+    bool others_in_flight = state->awaited > first;
+    state->next = end;
+    state->pending = end - first;
     program->calls[end - 1].flags &= (uint8_t)~CR_CALL_BATCHED_WITH_NEXT;
     for (uint32_t index = first; index < end; index++) {
         cr_call *call = &program->calls[index];
@@ -80,7 +84,9 @@ static cr_status start_batch(dry_run *run, uint32_t rank, cr_error *error)
         }
         if (call->wait_before != CR_NONE)
             call->wait_before = CR_MIN(CR_MAX(call->wait_before, end), program->call_count);
-        run->ops[call->op].async |= call->wait_before != end && end != program->call_count;
+        state->awaited = CR_MAX(state->awaited, call->wait_before);
+        run->ops[call->op].async |=
+            others_in_flight || (call->wait_before != end && end != program->call_count);
         run->ops[call->op].batched |= end - first > 1;
     }
     return CR_OK;

@@ -34,7 +34,7 @@ typedef struct {
     cr_redop redop;
     uint32_t comm;
     uint32_t root;        /* member of `comm`: the root, or the other end of a transfer */
-    bool sync_everywhere; /* no member issues anything more until this call has ended */
+    bool sync_everywhere; /* no member has anything else in flight until this call has ended */
     uint64_t elems;       /* the whole buffer, or each shard if they are even */
     /* Uneven shards, by member, else NULL. all_to_all has both: what this rank sends and receives.
      * For the other kinds they are one list, of each member's own shard, and every member has it. */

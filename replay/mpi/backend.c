@@ -128,6 +128,23 @@ static cr_status note_slices(const cr_backend *self, cr_error *error)
     return CR_OK;
 }
 
+static cr_status note_overlap(const cr_backend *self, cr_error *error)
+{
+    const cr_plan *plan = self->job.plan;
+    for (uint32_t i = 1; i < plan->unit_count; i++) {
+        const cr_unit *unit = &plan->units[i];
+        bool follows = unit->lane == unit[-1].lane;
+        for (uint32_t edge = 0; edge < unit->after_count; edge++)
+            follows |= plan->after[unit->first_after + edge] == i - 1;
+        if (!follows)
+            return cr_notes_add(
+                self->config.notes, error,
+                "on mpi one thread moves all ops in flight, so an op that overlaps a larger one "
+                "may seem slow or late; --blocking times each alone");
+    }
+    return CR_OK;
+}
+
 static cr_status mpi_allocate(cr_backend *self, const cr_plan *plan, const cr_tile *tiles,
                               uint32_t tile_count, size_t check_count, cr_error *error)
 {
@@ -140,6 +157,7 @@ static cr_status mpi_allocate(cr_backend *self, const cr_plan *plan, const cr_ti
     CR_TRY(create_ops(&self->job, error));
     CR_TRY(allocate_arena(&self->job, error));
     CR_TRY(note_slices(self, error));
+    CR_TRY(note_overlap(self, error));
     return cr_mpi_lanes_init(&self->lanes, &self->job, tiles, self->config.progress, error);
 }
 

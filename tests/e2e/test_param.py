@@ -61,6 +61,11 @@ def test_choosing_ops_and_ranks(small, tmp_path):
     assert [entry["comms"] for entry in entries(tmp_path / "out", 3)] == ["all_reduce"]
 
 
+def test_a_dry_run_shows_what_would_run(small):
+    ranks = param(small, "--dry-run", "--ranks", 2, "--max-msg-cnt", 1, "--json").expect().json["ranks"]
+    assert [list(rank["kinds"]) for rank in ranks] == [["all_reduce"]] * 2
+
+
 def test_one_file_serves_all_ranks(small):
     assert param(small / "job.1.et", "--json").expect().json["world_size"] == 4
 

@@ -155,3 +155,12 @@ def test_every_command_starts_with_its_defaults(tmp_path):
         outcome = collreplay(command, *words)
         assert outcome.code in codes, outcome.err
         assert collreplay(command, "--help").expect().out.startswith(f"Usage: collreplay {command} ")
+
+
+def test_overlap_on_mpi_gets_a_warning(small, tmp_path):
+    trace = Trace(2)
+    trace.all_reduce(1, group=trace.group([0, 1]), wait=False)
+    trace.all_reduce(1000)
+    folder, warning = trace.write(tmp_path / "overlap"), "--blocking times each alone"
+    assert warning in MPI.run(folder).expect().err
+    assert warning not in MPI.run(folder, "--blocking").expect().err + MPI.run(small).expect().err

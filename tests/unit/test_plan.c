@@ -172,9 +172,26 @@ static void members_and_splits_are_this_ranks(void **state)
     cr_schedule_free(schedule);
 }
 
+/* During a blocking call nobody sees another op end, which would then be charged the call's time. */
+static void only_an_op_that_overlaps_nothing_blocks(void **state)
+{
+    (void)state;
+    static const uint32_t wait_before[] = {1, 3, 3, 4, 5};
+    cr_schedule *schedule = with_groups(2);
+    for (uint32_t op = 0; op < CR_COUNT_OF(wait_before); op++)
+        add_op(schedule, (cr_shape){CR_ALL_REDUCE, CR_FLOAT32, .group = op % 2, .elems = 1},
+               (cr_call){.op = op, .wait_before = wait_before[op]}, -1);
+    cr_plan *plan = plan_of(schedule, (cr_plan_options){0});
+    for (uint32_t op = 0; op < CR_COUNT_OF(wait_before); op++)
+        assert_int_equal(plan->actions[op].sync_everywhere, op != 1 && op != 2);
+    cr_plan_free(plan);
+    cr_schedule_free(schedule);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_an_op_that_overlaps_nothing_blocks),
         cmocka_unit_test(waits_communicators_and_shared_bytes_are_ordered),
         cmocka_unit_test(memory_follows_the_ops_in_flight),
         cmocka_unit_test(members_and_splits_are_this_ranks),

@@ -1,6 +1,6 @@
 /* collreplay inspect: what a trace holds, and the memory that a replay needs. */
+#include "replay/cli/inspect/inspect.h"
 #include "replay/cli/command.h"
-#include "replay/cli/inspect/print.h"
 #include "replay/cli/trace_options.h"
 
 enum {
@@ -40,32 +40,12 @@ static const struct argp parser = {
     .children = children,
 };
 
-static cr_status print(const arguments *args, const cr_contents *contents, cr_error *error)
-{
-    cr_print_notes(&contents->notes);
-    if (args->ops)
-        return cr_inspect_print_ops(contents, args->json, error);
-    cr_census census;
-    cr_status status = cr_census_take(contents, &census, error);
-    if (status == CR_OK && args->json)
-        cr_inspect_print_json(contents, &census);
-    else if (status == CR_OK)
-        status = cr_inspect_print_text(contents, &census, error);
-    cr_census_free(&census);
-    return status;
-}
-
 static cr_status execute(int argc, char **argv, cr_error *error)
 {
     arguments args = {0};
     if (argp_parse(&parser, argc, argv, 0, NULL, &args) != 0)
         return cr_out_of_memory(error);
-    cr_contents contents;
-    cr_status status = cr_contents_load(&args.trace, &contents, error);
-    if (status == CR_OK)
-        status = print(&args, &contents, error);
-    cr_contents_free(&contents);
-    return status;
+    return cr_inspect(&args.trace, args.ops, args.json, error);
 }
 
 const cr_command cr_command_inspect = {

@@ -1,6 +1,7 @@
 /* collreplay param: run, with the flags and the output files of PARAM's trace replayers. */
 #include "parser/formats/torch_names.h"
 #include "replay/cli/command.h"
+#include "replay/cli/inspect/inspect.h"
 #include "replay/cli/launch/guest.h"
 #include "replay/cli/param_flags.h"
 #include "replay/cli/request.h"
@@ -258,7 +259,7 @@ static cr_status save_rank_files(const cr_request *request, const cr_results *re
 
 static cr_status execute(int argc, char **argv, cr_error *error)
 {
-    static char current_folder[] = ".", json[] = "--json", last[] = "--";
+    static char current_folder[] = ".";
     arguments given = {.request.run = cr_run_defaults(), .trace_path = current_folder, .output_ranks = "all"};
     given.request.run.job.settings.iterations = 5;
     given.request.run.job.settings.warmup = 2;
@@ -266,12 +267,8 @@ static cr_status execute(int argc, char **argv, cr_error *error)
         return cr_out_of_memory(error);
     if (given.dry_run && cr_is_guest() && !cr_guest_leads())
         return CR_OK;
-    if (given.dry_run) {
-        char *with_json[] = {argv[0], json, last, given.trace_path, NULL};
-        char *plain[] = {argv[0], last, given.trace_path, NULL};
-        return given.request.json ? cr_command_inspect.execute(4, with_json, error)
-                                  : cr_command_inspect.execute(3, plain, error);
-    }
+    if (given.dry_run)
+        return cr_inspect(&given.request.trace, false, given.request.json, error);
     if (given.output_path && *given.output_path)
         given.request.also_save = save_rank_files;
     return cr_request_serve(&given.request, error);
