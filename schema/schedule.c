@@ -245,6 +245,14 @@ uint32_t cr_group_member(const cr_group *group, uint32_t rank)
         if (guess < group->size && group->ranks[guess] == rank)
             return guess;
     }
+    /* Nearly all others ascend too. */
+    for (uint32_t low = 0, high = group->size; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (group->ranks[middle] == rank)
+            return middle;
+        low = group->ranks[middle] < rank ? middle + 1 : low;
+        high = group->ranks[middle] < rank ? high : middle;
+    }
     for (uint32_t member = 0; member < group->size; member++)
         if (group->ranks[member] == rank)
             return member;

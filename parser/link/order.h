@@ -15,9 +15,10 @@ enum {
 };
 
 typedef struct {
-    uint8_t *calls;    /* CR_RUN_ flags */
-    uint32_t head;     /* the first call that has not ended */
-    uint32_t head_end; /* all calls before this are posted */
+    uint8_t *calls;         /* CR_RUN_ flags */
+    uint32_t head;          /* the first call that has not ended */
+    uint32_t head_end;      /* all calls before this are posted */
+    uint32_t batchable_end; /* the calls from `head_end` up to this are known to be free to join a batch */
     bool is_queued;
     /* By junction, from the first stall that needs them: */
     uint32_t *reach;  /* one more than the last op that it follows */

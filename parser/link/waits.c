@@ -85,14 +85,15 @@ static uint32_t find_input(cr_run *run, cr_call_ref call, bool only_receives)
 static bool is_batchable(cr_run *run, cr_call_ref last)
 {
     const cr_link_rank *rank = &run->linker->ranks[last.slot];
-    const cr_run_rank *state = &run->ranks[last.slot];
+    cr_run_rank *state = &run->ranks[last.slot];
     if (rank->trace->records_batches || !cr_kind_is_p2p(rank->packed[state->head].kind))
         return false;
-    for (cr_call_ref call = {last.slot, state->head_end}; call.index <= last.index; call.index++)
-        if (!cr_kind_is_p2p(rank->packed[call.index].kind) ||
-            (rank->trace->is_graph && find_input(run, call, true) != CR_NONE))
-            return false;
-    return true;
+    cr_call_ref call = {last.slot, CR_MAX(state->head_end, state->batchable_end)};
+    while (call.index <= last.index && cr_kind_is_p2p(rank->packed[call.index].kind) &&
+           (!rank->trace->is_graph || find_input(run, call, true) == CR_NONE))
+        call.index++;
+    state->batchable_end = call.index;
+    return call.index > last.index;
 }
 
 cr_status cr_run_explain(cr_run *run, cr_run_step *step)
