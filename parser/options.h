@@ -11,6 +11,7 @@ typedef struct {
     const char *groups;    /* a file of groups, in place of one found beside the trace; or NULL */
     bool salvage;          /* keep what a truncated or broken file still holds */
     bool skip_unsupported; /* leave out ops that cannot be replayed */
+    bool only_lists;       /* nothing is replayed or judged, so the calls of the process groups will do */
     cr_fit_options fit;
 } cr_trace_options;
 

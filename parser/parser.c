@@ -17,9 +17,11 @@ static cr_status read_content(cr_source *source, cr_error *error)
     CR_TRY(source->format->read(source, error));
     if (cr_stream_truncated(source->stream) && !source->seen_truncated)
         CR_TRY(cr_source_truncated(source, cr_stream_offset(source->stream), error));
-    for (size_t i = 0; i < source->trace_count && source->seen_truncated; i++)
+    for (size_t i = 0; i < source->trace_count && source->seen_truncated; i++) {
+        source->traces[i].is_cut = true;
         CR_TRY(cr_rank_trace_set_aside(&source->traces[i], "the file ends inside them (--salvage)", 1, true,
                                        error));
+    }
     return CR_OK;
 }
 

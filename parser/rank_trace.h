@@ -67,6 +67,7 @@ typedef struct {
     bool records_batches; /* a transfer without CR_OP_BATCHED_WITH_NEXT is known to be in no batch */
     bool is_graph;        /* `dependencies` order the ops; `wait_before` means nothing */
     bool is_window;       /* records may be missing anywhere: `sequence` says which collectives match */
+    bool is_cut;          /* the file ends early, so what the other ranks go on to do is no fault */
     bool is_dump;         /* taken from a job that may have hung: see CR_OP_UNFINISHED */
     cr_group_table groups;
     cr_notes notes; /* without rank or file, so that the ranks' equal notes become one */

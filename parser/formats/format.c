@@ -50,12 +50,26 @@ cr_status cr_source_broken(cr_source *source, cr_rank_trace *trace, cr_error *er
     return cr_rank_trace_set_aside(trace, "they are broken (--salvage)", 1, true, error);
 }
 
+#define CANNOT_REPLAY "cannot replay %.200s; add --skip-unsupported to leave it out"
+#define LEFT_OUT "left out, since it cannot be replayed: %.200s"
+
 cr_status cr_source_unsupported(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error)
 {
     if (!source->options->skip_unsupported)
-        return cr_fail(error, CR_BAD_INPUT, "cannot replay %.200s; add --skip-unsupported to leave it out",
-                       what);
+        return cr_fail(error, CR_BAD_INPUT, CANNOT_REPLAY, what);
     if (trace->notes.count < MOST_NOTES)
-        CR_TRY(cr_notes_add(&trace->notes, error, "left out, since it cannot be replayed: %.200s", what));
+        CR_TRY(cr_notes_add(&trace->notes, error, LEFT_OUT, what));
     return cr_rank_trace_set_aside(trace, "they cannot be replayed (--skip-unsupported)", 1, false, error);
+}
+
+cr_status cr_source_bypassed(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error)
+{
+    bool skipped = source->options->skip_unsupported;
+    if (!skipped && !source->options->only_lists)
+        return cr_fail(error, CR_BAD_INPUT, CANNOT_REPLAY, what);
+    /* The file's notes outlast a join, which keeps only one trace of each rank. */
+    if (source->notes.count < MOST_NOTES)
+        CR_TRY(cr_notes_add(&source->notes, error, skipped ? LEFT_OUT : CANNOT_REPLAY, what));
+    return cr_rank_trace_set_aside(trace, "they are traffic that bypasses the process groups", 1, false,
+                                   error);
 }

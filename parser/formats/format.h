@@ -69,4 +69,8 @@ cr_status cr_source_broken(cr_source *source, cr_rank_trace *trace, cr_error *er
 /* An op that cannot be replayed; `what` is such as "c10d::foo_" or "all_reduce of type complex32". */
 cr_status cr_source_unsupported(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error);
 
+/* The same for traffic that bypasses the process groups. The calls are all there without it, so it does not
+ * stop a listing of them. `what` names its sort, and is one of a few. */
+cr_status cr_source_bypassed(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error);
+
 #endif

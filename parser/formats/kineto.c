@@ -13,7 +13,7 @@
 
 typedef struct {
     cr_torch_log log;
-    cr_device_marks launches, compute;
+    cr_device_marks launches, graph_launches, compute;
     int64_t base_ns;
 } reader;
 
@@ -191,6 +191,7 @@ static cr_status read_event(cr_torch_log *log, json_object *record, const cr_jso
     cr_json_uint(cr_json_get(args, "Record function id"), &event->function_id);
     if (layer == CR_LAYER_KERNEL) {
         event->correlation = cr_json_int_or(cr_json_get(args, "correlation"), -1);
+        event->in_graph = cr_json_int_or(cr_json_get(args, "graph id"), 0) > 0;
         cr_json_uint(cr_json_get(args, "stream"), &event->thread);
     }
     return CR_OK;
@@ -284,8 +285,10 @@ static cr_status take_item(void *context, cr_json_scanner *scanner, const cr_jso
         *used = layer == CR_LAYER_NCCL || layer == CR_LAYER_GLOO;
         return cr_rank_trace_set_aside(r->log.trace, CR_TORCH_REPEATS, *used, false, error);
     }
-    if (IS(category, "cuda_runtime") || IS(category, "cuda_driver") || IS(category, "runtime"))
-        return holds(name, "Launch") ? take_mark(&r->launches, item, true, error) : CR_OK;
+    if (IS(category, "cuda_runtime") || IS(category, "cuda_driver") || IS(category, "runtime")) {
+        cr_device_marks *marks = holds(name, "GraphLaunch") ? &r->graph_launches : &r->launches;
+        return holds(name, "Launch") ? take_mark(marks, item, true, error) : CR_OK;
+    }
     if (IS(category, "kernel")) {
         if (!is_communication_kernel(item, name))
             return take_mark(&r->compute, item, false, error);
@@ -293,7 +296,7 @@ static cr_status take_item(void *context, cr_json_scanner *scanner, const cr_jso
     }
     *used = layer != CR_LAYER_NONE;
     return *used ? take_event(&r->log, scanner, item, layer, error)
-                 : cr_torch_log_other(&r->log, name, used, error);
+                 : cr_torch_log_other(&r->log, item, name, used, error);
 }
 
 static cr_status read_log(reader *r, cr_error *error)
@@ -305,6 +308,7 @@ static cr_status read_log(reader *r, cr_error *error)
     CR_TRY(cr_torch_settle_groups(log, &likely_rank, error));
     CR_TRY(cr_torch_fold(log, error));
     CR_TRY(cr_torch_find_waits(log, error));
+    CR_TRY(cr_device_find_graphs(log, &r->graph_launches, error));
     CR_TRY(cr_device_find_kernels(log, &r->launches, error));
     CR_TRY(cr_torch_emit(log, error));
     cr_torch_timeline *timeline = log->source->state;
@@ -319,6 +323,7 @@ static cr_status read_file(cr_source *source, cr_error *error)
     cr_status status = read_log(&r, error);
     cr_torch_log_free(&r.log);
     free(r.launches.items);
+    free(r.graph_launches.items);
     free(r.compute.items);
     return status;
 }

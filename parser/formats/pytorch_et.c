@@ -286,7 +286,8 @@ static cr_status take_item(void *reader, cr_json_scanner *scanner, const cr_json
         return take_group_table(log, scanner, item, error);
     cr_torch_layer layer = cr_torch_layer_of(name);
     *used = layer != CR_LAYER_NONE;
-    return *used ? take_node(log, scanner, item, layer, error) : cr_torch_log_other(log, name, used, error);
+    return *used ? take_node(log, scanner, item, layer, error)
+                 : cr_torch_log_other(log, item, name, used, error);
 }
 
 /* Ids rise as nodes start, unless a tool that links in the profiler's events has dealt them out anew. Then

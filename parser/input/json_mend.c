@@ -75,6 +75,17 @@ static size_t after_key(mender *m, size_t at)
     return byte_at(m, at) == ':' ? at + 1 : 0;
 }
 
+/* False if the text at `at` is a brace that cannot open an object, and so stands in a string. */
+static bool may_go_on_at(mender *m, size_t at)
+{
+    if (byte_at(m, at) == ',')
+        at = after_spaces(m, at + 1);
+    if (byte_at(m, at) != '{')
+        return true;
+    at = after_spaces(m, at + 1);
+    return byte_at(m, at) == '}' || after_key(m, at) || m->starved;
+}
+
 /* Whether the quote at `quote` ends a string, judged by what follows it. `closer` is the container's. */
 static bool ends_string(mender *m, size_t quote, char closer)
 {
@@ -87,10 +98,11 @@ static bool ends_string(mender *m, size_t quote, char closer)
     if (then == END)
         return true;
     if (next == closer)
-        return is_one_of(then, ",]}{") || then == 0 || (later > at + 1 && after_key(m, later));
+        return (is_one_of(then, ",]}{") && may_go_on_at(m, later)) || then == 0 ||
+               (later > at + 1 && after_key(m, later));
     if (closer == ']')
         return is_one_of(then, "\"[]{-0123456789tfniNI");
-    return is_one_of(then, "{}") || after_key(m, later);
+    return (is_one_of(then, "{}") && may_go_on_at(m, later)) || after_key(m, later);
 }
 
 /* A name that ends in a backslash swallows its closing quote. Valid JSON never has `\", "key":`. */

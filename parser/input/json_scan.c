@@ -86,13 +86,28 @@ static size_t after_spaces(cr_view view, size_t at)
     return at;
 }
 
+/* Whether the view shows a key after the brace at `at`. */
+static bool may_open_record(cr_view view, size_t at)
+{
+    at = after_spaces(view, at + 1);
+    if (at == view.size || view.data[at] != '"')
+        return at < view.size && view.data[at] == '}';
+    do
+        at++;
+    while (at < view.size && view.data[at] != '"');
+    at = after_spaces(view, at + 1);
+    return at < view.size && view.data[at] == ':';
+}
+
 /* A stray brace in a name would end a record early, and then no other record would follow. */
 static bool record_may_end_at(const cr_json_scanner *s, cr_view view, size_t end)
 {
     size_t at = after_spaces(view, end);
     if (at < view.size && view.data[at] == ',')
         at = after_spaces(view, at + 1);
-    return at < view.size && (view.data[at] == '{' || (view.data[at] == ']' && s->now == IN_ARRAY));
+    if (at == view.size)
+        return false;
+    return view.data[at] == '{' ? may_open_record(view, at) : view.data[at] == ']' && s->now == IN_ARRAY;
 }
 
 static void take(cr_json_scanner *s, cr_json_item_kind kind, cr_view view, size_t size, cr_json_item *item)

@@ -155,6 +155,14 @@ static cr_status report_unmatched(cr_linker *linker, cr_call_ref call, uint32_t 
                                     : CR_OK;
 }
 
+/* Whether a transfer's other end may be in the part that a truncated file lacks. */
+static bool may_lie_past_a_cut(const cr_linker *linker, cr_call_ref call, uint32_t peer)
+{
+    if (peer == CR_NONE || (linker->has_subgroups && cr_link_form(linker, call).group == CR_NONE))
+        return linker->has_cut;
+    return linker->ranks[linker->slots[peer]].trace->is_cut;
+}
+
 static cr_status make_transfer(cr_linker *linker, const cr_call_ref *calls, uint32_t count, void *context)
 {
     uint32_t own = cr_link_rank_of(linker, *calls), peer = cr_link_peer(linker, *calls);
@@ -168,7 +176,7 @@ static cr_status make_transfer(cr_linker *linker, const cr_call_ref *calls, uint
     size_t faults_before = linker->fault_count;
     if (count == 2 || (peer != CR_NONE && linker->slots[peer] == CR_NONE))
         CR_TRY(cr_link_meet(linker, calls, count, 0));
-    else if (linker->is_window)
+    else if (linker->is_window || may_lie_past_a_cut(linker, *calls, peer))
         linker->assumed[CR_ASSUMED_LOST_CALLS]++;
     else if (peer == CR_NONE && linker->rank_count < linker->linked->world_size)
         linker->assumed[CR_ASSUMED_LOST_PEER]++;

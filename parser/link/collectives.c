@@ -18,6 +18,21 @@ typedef struct {
     uint32_t *absent, *waiting;
 } scratch;
 
+static bool is_cut(const cr_linker *linker, uint32_t slot)
+{
+    return slot != CR_NONE && linker->ranks[slot].trace->is_cut;
+}
+
+/* The members whose files end early. */
+static uint32_t count_cut(const cr_linker *linker, uint32_t index)
+{
+    const cr_trace_group *group = cr_link_group_at(linker, index);
+    uint32_t count = 0;
+    for (uint32_t member = 0; linker->has_cut && member < group->size; member++)
+        count += is_cut(linker, linker->slots[cr_trace_group_rank(group, member)]);
+    return count;
+}
+
 static uint32_t count_present(const cr_linker *linker, uint32_t index)
 {
     const cr_trace_group *group = cr_link_group_at(linker, index);
@@ -43,7 +58,7 @@ static cr_status report_absent(cr_linker *linker, uint32_t index, const scratch 
         room->waiting[i] = cr_link_rank_of(linker, room->arrivals[i]);
     for (uint32_t member = 0; member < group->size; member++) {
         uint32_t rank = cr_trace_group_rank(group, member);
-        if (linker->slots[rank] != CR_NONE &&
+        if (linker->slots[rank] != CR_NONE && !is_cut(linker, linker->slots[rank]) &&
             !bsearch(&rank, room->waiting, arrived, sizeof rank, compare_ranks))
             room->absent[count++] = rank;
     }
@@ -69,7 +84,7 @@ static cr_status report_absent(cr_linker *linker, uint32_t index, const scratch 
 static cr_status match_by_position(cr_linker *linker, uint32_t group, const cr_call_ref *calls, size_t count,
                                    const scratch *room)
 {
-    uint32_t callers = 0, present = count_present(linker, group);
+    uint32_t callers = 0, present = count_present(linker, group), cut = count_cut(linker, group);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || calls[i].slot != calls[i - 1].slot)
             room->queues[callers++].next = &calls[i];
@@ -83,6 +98,14 @@ static cr_status match_by_position(cr_linker *linker, uint32_t group, const cr_c
                 room->arrivals[arrived++] = *member->next++;
         if (arrived == 0)
             break;
+        uint32_t excused = cut;
+        for (uint32_t i = 0; cut && i < arrived; i++)
+            excused -= is_cut(linker, room->arrivals[i].slot);
+        if (excused && arrived + excused == present) {
+            linker->assumed[CR_ASSUMED_LOST_CALLS] += arrived;
+            CR_TRY(cr_link_compare_only(linker, room->arrivals, arrived, position));
+            continue;
+        }
         CR_TRY(cr_link_meet(linker, room->arrivals, arrived, position));
         if (arrived < present)
             CR_TRY(report_absent(linker, group, room, arrived, position));

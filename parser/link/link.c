@@ -106,6 +106,7 @@ static cr_status start(cr_linker *linker, size_t *call_count)
         memset(ops, 0xff, trace->op_count * sizeof *ops);
         linker->ranks[linker->rank_count++] = (cr_link_rank){trace, cr_rank_trace_packed(trace), .ops = ops};
         linker->is_window |= trace->is_window;
+        linker->has_cut |= trace->is_cut;
         *call_count += trace->op_count;
     }
     if (*call_count >= UINT32_MAX)

@@ -74,7 +74,7 @@ typedef struct {
     cr_link_rank *ranks; /* by slot */
     uint32_t rank_count;
     uint32_t *slots; /* by rank; CR_NONE for a missing one */
-    bool is_window;
+    bool is_window, has_cut;
     uint64_t lost_records;
 
     cr_link_group *groups; /* beside linked->groups */

@@ -157,6 +157,57 @@ def test_an_op_that_cannot_be_replayed_is_named(tmp_path, layout, call, named):
     assert "1 record" in notes("--skip-unsupported", job)
 
 
+def bypassing_job(folder, sort):
+    def event(category, name, **args):
+        return {"ph": "X", "cat": category, "name": name, "tid": 1, "ts": 5000, "dur": 1, "args": args}
+
+    kernel = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL"
+    added = {
+        "symm_mem::nvshmem_broadcast": [event("cpu_op", sort)],
+        "symm_mem::one_shot_all_reduce": [event("cpu_op", sort)],
+        "graph launch": [
+            event("cuda_runtime", "cudaGraphLaunch", correlation=77),
+            event("kernel", kernel, correlation=77),
+        ],
+        "graph id": [event("kernel", kernel, **{"graph id": 2})],
+        "harmless": [event("cpu_op", "symm_mem::memset32_"), event("kernel", kernel, **{"graph id": 0})],
+    }[sort]
+    profile = one_rank("kineto")
+    profile["traceEvents"] += added
+    return lone_file(folder, json.dumps(profile))
+
+
+@pytest.mark.parametrize(
+    "sort", ["symm_mem::nvshmem_broadcast", "symm_mem::one_shot_all_reduce", "graph launch", "graph id"]
+)
+def test_traffic_past_the_process_groups_stops_all_but_a_listing(tmp_path, sort):
+    path = bypassing_job(tmp_path, sort)
+    named = "CUDA graph" if "graph" in sort else sort
+    for command in (["run"], ["check"], ["convert", "-o", tmp_path / "out"]):
+        message = collreplay(*command, path).expect(2).err
+        assert "rank-0.json: byte " in message and named in message and "--skip-unsupported" in message
+    assert column(read_ops(path), "in_elems") == [100, 200, 300]
+    assert named in notes(path) and "--skip-unsupported" in notes(path)
+    write_job(tmp_path, all_reduces(1, 100, 200, 300), name="et.{}.json")
+    assert named in collreplay("check", "--skip-unsupported", tmp_path).expect().err
+
+
+def test_a_kernel_of_a_call_from_before_the_profile_is_only_counted(tmp_path):
+    assert "made before it began" in collreplay("check", bypassing_job(tmp_path, "harmless")).expect().err
+
+
+@pytest.mark.parametrize("layout", BOTH)
+@pytest.mark.parametrize("name", ['a"}, {"b', '"}, {"', 'a", {"b', 'a"}{"b', 'a"}, {b'])
+def test_a_name_that_looks_like_the_end_of_a_record(tmp_path, layout, name):
+    document = one_rank(layout)
+    records = document["traceEvents" if layout == "kineto" else "nodes"]
+    for place in (0, 4, len(records) + 2):
+        records.insert(place, {"id": 900 + place, "name": "NAME", "ph": "X", "tid": 1})
+    path = lone_file(tmp_path, json.dumps(document).replace("NAME", name))
+    assert column(read_ops(path), "in_elems") == [100, 200, 300]
+    assert "mended" in notes(path)
+
+
 def test_a_foreign_type_is_moved_as_bytes(tmp_path):
     job = write_job(tmp_path, [Rank(0, 1, [Call("broadcast", [4], dtype="UInt16", other=0)])])
     assert collreplay("inspect", "--json", job).json["ranks"][0]["kinds"]["broadcast"]["bytes"] == 8
@@ -171,6 +222,33 @@ def test_a_truncated_file_needs_salvage(tmp_path, layout, pack):
     assert "byte" in refusal(path) and "--salvage" in refusal(path)
     assert column(read_ops("--salvage", path), "in_elems") == [100, 200]
     assert "truncated" in notes("--salvage", path)
+
+
+def job_with_rank_1_cut(folder, layout, last_of_rank_2=(400,)):
+    def calls(rank):
+        transfer = [[Call("send", [7], other=1)], [Call("recv", [7], other=0)], []][rank]
+        last = [Call("allreduce", [n]) for n in (last_of_rank_2 if rank == 2 else [400])]
+        return [Call("allreduce", [100]), *transfer, Call("allreduce", [300]), *transfer, *last]
+
+    path = write_job(folder, [Rank(rank, 3, calls(rank)) for rank in range(3)], layout) / "job.1.json"
+    text = path.read_text()
+    path.write_text(text[: text.index("300,")])
+    return folder
+
+
+@pytest.mark.parametrize("layout", BOTH)
+def test_salvage_keeps_the_ops_that_a_truncated_rank_still_has(tmp_path, layout):
+    job, saved = job_with_rank_1_cut(tmp_path / "job", layout), tmp_path / "saved"
+    assert (
+        "5 calls that the recorder lost" in collreplay("convert", "--salvage", job, "-o", saved).expect().err
+    )
+    assert column(read_ops(saved), "rank", "in_elems") == [(0, 100), (0, 7), (1, 100), (1, 0), (2, 100)]
+
+
+@pytest.mark.parametrize(("last", "suspects"), [([], [2]), ([401], [0, 2])])
+def test_salvage_excuses_only_the_truncated_rank(tmp_path, last, suspects):
+    job = job_with_rank_1_cut(tmp_path, "1.1.1", last)
+    assert collreplay("check", "--json", "--salvage", job).expect(1).json["suspect_ranks"] == suspects
 
 
 @pytest.mark.parametrize("layout", BOTH)

@@ -2,6 +2,7 @@
 
 #include "parser/formats/torch/calls.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* Events of other threads that may start between a call and its launch. */
@@ -53,6 +54,25 @@ static const cr_device_mark *find_mark(const cr_device_marks *marks, int64_t cor
     bool found =
         correlation >= 0 && at < marks->count && marks->items[at].correlation == (uint32_t)correlation;
     return found ? &marks->items[at] : NULL;
+}
+
+cr_status cr_device_find_graphs(cr_torch_log *log, cr_device_marks *graph_launches, cr_error *error)
+{
+    sort_marks(graph_launches);
+    for (size_t i = 0; i < log->count; i++) {
+        cr_torch_event *kernel = &log->events[i];
+        kernel->in_graph = kernel->layer == CR_LAYER_KERNEL && kernel->owner == CR_NONE &&
+                           (kernel->in_graph || find_mark(graph_launches, kernel->correlation));
+        if (!kernel->in_graph)
+            continue;
+        cr_status status = cr_source_bypassed(
+            log->source, log->trace, "an NCCL kernel inside a CUDA graph, whose call is not recorded", error);
+        if (status != CR_OK) {
+            cr_error_prefix(error, "byte %" PRIu64, kernel->op.place);
+            return status;
+        }
+    }
+    return CR_OK;
 }
 
 /* The call that the launch is inside. A batch's kernel is launched after the last of its calls. */
@@ -119,7 +139,7 @@ static cr_status match_kernels(cr_torch_log *log, cr_device_marks *ids, const cr
     sort_marks(ids);
     for (size_t i = 0; i < log->count; i++) {
         cr_torch_event *kernel = &log->events[i];
-        if (kernel->layer != CR_LAYER_KERNEL)
+        if (kernel->layer != CR_LAYER_KERNEL || kernel->in_graph)
             continue;
         const cr_device_mark *launch = find_mark(launches, kernel->correlation),
                              *id = find_mark(ids, kernel->link);

@@ -19,6 +19,9 @@ typedef struct {
 
 cr_status cr_device_marks_add(cr_device_marks *marks, cr_device_mark mark, cr_error *error);
 
+/* After folding: refuses the communication that CUDA graphs launched, of which no call is recorded. */
+cr_status cr_device_find_graphs(cr_torch_log *log, cr_device_marks *graph_launches, cr_error *error);
+
 /* After folding and waits: gives each call its kernel's times and stream. */
 cr_status cr_device_find_kernels(cr_torch_log *log, cr_device_marks *launches, cr_error *error);
 

@@ -52,7 +52,7 @@ static cr_status count_the_rest(const cr_torch_log *log, cr_error *error)
     uint64_t repeats = 0, strays = 0, others = log->other_records;
     for (size_t i = 0; i < log->count; i++) {
         const cr_torch_event *event = &log->events[i];
-        if (event->owner == i || event->meaning == CR_TORCH_WAIT)
+        if (event->owner == i || event->meaning == CR_TORCH_WAIT || event->in_graph)
             continue;
         if (event->owner != CR_NONE)
             repeats++;
@@ -66,8 +66,8 @@ static cr_status count_the_rest(const cr_torch_log *log, cr_error *error)
     CR_TRY(cr_rank_trace_set_aside(log->trace, CR_TORCH_REPEATS, repeats, false, error));
     return cr_rank_trace_set_aside(
         log->trace,
-        "they are the work of calls that the trace lacks, made before it began or by a CUDA graph", strays,
-        false, error);
+        "they are the work of calls that the trace lacks, made before it began or past the process groups",
+        strays, false, error);
 }
 
 cr_status cr_torch_emit(cr_torch_log *log, cr_error *error)

@@ -39,13 +39,31 @@ cr_torch_layer cr_torch_layer_of(cr_view name)
     return CR_LAYER_NONE;
 }
 
-cr_status cr_torch_log_other(cr_torch_log *log, cr_view name, bool *used, cr_error *error)
+/* The other symm_mem:: operators allocate memory and set flags. */
+static bool is_symmetric_transfer(cr_view name)
 {
-    *used = STARTS_WITH(name, "symm_mem::") && (holds(name, "all_") || holds(name, "reduce_scatter"));
-    return *used ? cr_rank_trace_set_aside(
-                       log->trace, "they are symm_mem:: collectives, which bypass NCCL and are not replayed",
-                       1, false, error)
-                 : CR_OK;
+    static const char *const words[] = {"all_", "reduce", "broadcast", "_put", "_get"};
+    if (!STARTS_WITH(name, "symm_mem::"))
+        return false;
+    for (size_t i = 0; i < CR_COUNT_OF(words); i++)
+        if (holds(name, words[i]))
+            return true;
+    return false;
+}
+
+cr_status cr_torch_log_other(cr_torch_log *log, const cr_json_item *item, cr_view name, bool *used,
+                             cr_error *error)
+{
+    *used = is_symmetric_transfer(name);
+    if (!*used)
+        return CR_OK;
+    char what[160];
+    snprintf(what, sizeof what, "%.*s, which bypasses NCCL", (int)CR_MIN(name.size, (size_t)100),
+             (const char *)name.data);
+    cr_status status = cr_source_bypassed(log->source, log->trace, what, error);
+    if (status == CR_BAD_INPUT)
+        cr_error_prefix(error, "byte %" PRIu64, item->offset);
+    return status;
 }
 
 cr_status cr_torch_event_init(cr_torch_event *event, cr_torch_layer layer, const char *name, cr_error *error)

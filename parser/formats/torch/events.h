@@ -40,6 +40,7 @@ typedef struct {
     uint32_t scale;    /* a tensor's element in the op's units: 2 if complex; 0 while the type is unknown */
     bool nameless;     /* record_param_comms before 2024, which does not say what it records */
     bool is_monitored; /* a monitored barrier */
+    bool in_graph;     /* a kernel that a CUDA graph launched */
     bool has_splits;   /* they were recorded, if only as "even" */
     cr_torch_span in_splits, out_splits;
     cr_torch_flag is_async, is_p2p;
@@ -84,8 +85,9 @@ void cr_torch_log_free(cr_torch_log *log);
 /* By the name of a record, as cr_json_peek gives it. */
 cr_torch_layer cr_torch_layer_of(cr_view name);
 
-/* For a record of no layer. Traffic that bypasses the process groups is counted apart, with `*used` set. */
-cr_status cr_torch_log_other(cr_torch_log *log, cr_view name, bool *used, cr_error *error);
+/* For a record of no layer. Sets `*used` for traffic that bypasses the process groups. */
+cr_status cr_torch_log_other(cr_torch_log *log, const cr_json_item *item, cr_view name, bool *used,
+                             cr_error *error);
 
 /* An event of which nothing else is known. For record_param_comms, `name` is the collective's, or NULL. */
 cr_status cr_torch_event_init(cr_torch_event *event, cr_torch_layer layer, const char *name, cr_error *error);

@@ -51,7 +51,9 @@ cr_status cr_contents_load(const cr_trace_options *options, cr_contents *content
 {
     *contents = (cr_contents){0};
     cr_trace *trace = &contents->trace;
-    CR_TRY(cr_read_trace(options, trace, error));
+    cr_trace_options listing = *options;
+    listing.only_lists = true;
+    CR_TRY(cr_read_trace(&listing, trace, error));
     if (trace->schedule || cr_fit_is_asked(&options->fit)) {
         cr_status status = cr_fit_trace(options, trace, error);
         return status == CR_OK ? take_schedule(contents, error) : status == CR_FOUND ? CR_BAD_INPUT : status;
@@ -59,7 +61,10 @@ cr_status cr_contents_load(const cr_trace_options *options, cr_contents *content
     for (size_t slot = 0; slot < trace->rank_count; slot++)
         if (trace->ranks[slot].op_count)
             return link_ranks(contents, error);
-    return cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no ops", options->paths[0]);
+    /* Such a note may say where its traffic went. */
+    const char *note = trace->notes.count ? trace->notes.lines[0] : "";
+    return cr_fail(error, CR_BAD_INPUT, "%s: the trace holds no ops%s%s", options->paths[0],
+                   *note ? "; " : "", note);
 }
 
 void cr_contents_free(cr_contents *contents)
