@@ -65,7 +65,7 @@ typedef struct {
 /* Read by the watchdog's thread. Any change counts as progress, so a loop that only polls changes nothing. */
 typedef struct {
     _Atomic uint64_t ticks;  /* steps of work: a unit ended, a communicator made, a piece of a long copy */
-    _Atomic uint32_t issued; /* the engine's: units of this pass whose issue has begun */
+    _Atomic uint32_t issued; /* the engine's, but for a graph: units of this pass whose issue has begun */
     _Atomic uint32_t
         ended; /* the back end's: all units of this pass before this one are seen to have ended */
 } cr_progress;

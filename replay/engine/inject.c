@@ -9,10 +9,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum {
-    SPIN_NS = 500000
-}; /* the end of a wait is not slept through, since a sleep may run over */
-
 typedef struct {
     cr_injector *injector;
     const cr_unit *unit;
@@ -149,11 +145,7 @@ void cr_injector_stop(cr_injector *injector)
         raise(SIGKILL);
     while (injector->type->effect == CR_NEVER_ARRIVES)
         pause();
-    for (uint64_t start = cr_now_ns(), spent = 0; spent < injector->fault.ns; spent = cr_now_ns() - start) {
-        uint64_t nap_ns = CR_MAX(injector->fault.ns - spent, SPIN_NS) - SPIN_NS;
-        if (nap_ns)
-            nanosleep(&(struct timespec){(time_t)(nap_ns / 1000000000), (long)(nap_ns % 1000000000)}, NULL);
-    }
+    cr_spend_ns(injector->fault.ns);
 }
 
 cr_status cr_injector_strikes(const cr_injector *injector, uint64_t *strikes, cr_error *error)

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static cr_status substitute_reductions(cr_replayer *self, const cr_schedule *recorded, cr_error *error)
 {
@@ -57,15 +56,16 @@ static cr_status require_memory(const cr_replayer *self, const cr_backend_info *
                    cr_text_bytes(info->free_bytes).text);
 }
 
-/* Ranks bound to a core each see one, so this counts the host's. */
 static cr_status note_crowding(const cr_replayer *self, cr_error *error)
 {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-    if (cores < 1 || self->world->local_size <= cores)
+    uint32_t cores;
+    CR_TRY(cr_world_count_cores(self->world, &cores, error));
+    if (self->world->local_size <= cores)
         return CR_OK;
     return cr_notes_add(&self->results->notes, error,
-                        "%" PRIu32 " ranks share %ld cores, so times and stragglers show their turns on them",
-                        self->world->local_size, cores);
+                        "%" PRIu32 " ranks share %" PRIu32
+                        " core%s, so times and stragglers show their turns on them",
+                        self->world->local_size, cores, cores == 1 ? "" : "s");
 }
 
 static cr_status open_backend(cr_replayer *self, cr_error *error)

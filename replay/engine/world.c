@@ -1,29 +1,19 @@
 #include "replay/engine/world.h"
 
+#include "replay/engine/mpi_check.h"
 #include "schema/schedule_codec.h"
 
 #include <limits.h>
+#include <sched.h>
 
 /* MPI counts are ints. */
 static const size_t piece_bytes = (size_t)1 << 30;
 
-static cr_status checked(int code, const char *call, cr_error *error)
-{
-    char reason[MPI_MAX_ERROR_STRING] = "unknown error";
-    int length;
-    if (code == MPI_SUCCESS)
-        return CR_OK;
-    MPI_Error_string(code, reason, &length);
-    return cr_fail(error, CR_ENVIRONMENT, "%s failed: %s", call, reason);
-}
-
-#define TRY_MPI(function, ...) CR_TRY(checked(function(__VA_ARGS__), #function, error))
-
 static cr_status find_place(MPI_Comm comm, uint32_t *rank, uint32_t *size, cr_error *error)
 {
     int own, count;
-    TRY_MPI(MPI_Comm_rank, comm, &own);
-    TRY_MPI(MPI_Comm_size, comm, &count);
+    CR_MPI(MPI_Comm_rank(comm, &own));
+    CR_MPI(MPI_Comm_size(comm, &count));
     *rank = (uint32_t)own;
     *size = (uint32_t)count;
     return CR_OK;
@@ -34,10 +24,10 @@ cr_status cr_world_open(cr_world *world, cr_live_position *position, cr_error *e
     int provided;
     *world = (cr_world){.all = MPI_COMM_WORLD, .position = position};
     position->meetings++;
-    TRY_MPI(MPI_Init_thread, NULL, NULL, MPI_THREAD_FUNNELED, &provided);
-    TRY_MPI(MPI_Comm_set_errhandler, world->all, MPI_ERRORS_RETURN);
+    CR_MPI(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided));
+    CR_MPI(MPI_Comm_set_errhandler(world->all, MPI_ERRORS_RETURN));
     CR_TRY(find_place(world->all, &world->rank, &world->size, error));
-    TRY_MPI(MPI_Comm_split_type, world->all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &world->host);
+    CR_MPI(MPI_Comm_split_type(world->all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &world->host));
     position->phase = CR_PHASE_PREPARING;
     return find_place(world->host, &world->local_rank, &world->local_size, error);
 }
@@ -45,7 +35,7 @@ cr_status cr_world_open(cr_world *world, cr_live_position *position, cr_error *e
 cr_status cr_world_close(cr_world *world, cr_error *error)
 {
     world->position->meetings++;
-    TRY_MPI(MPI_Comm_free, &world->host);
+    CR_MPI(MPI_Comm_free(&world->host));
     if (MPI_Finalize() != MPI_SUCCESS)
         return cr_fail(error, CR_ENVIRONMENT, "MPI_Finalize failed");
     return CR_OK;
@@ -54,7 +44,7 @@ cr_status cr_world_close(cr_world *world, cr_error *error)
 cr_status cr_world_meet(const cr_world *world, cr_error *error)
 {
     world->position->meetings++;
-    TRY_MPI(MPI_Barrier, world->all);
+    CR_MPI(MPI_Barrier(world->all));
     return CR_OK;
 }
 
@@ -62,8 +52,8 @@ cr_status cr_world_share(const cr_world *world, void *data, size_t size, cr_erro
 {
     world->position->meetings++;
     for (size_t done = 0; done < size; done += piece_bytes)
-        TRY_MPI(MPI_Bcast, (uint8_t *)data + done, (int)CR_MIN(size - done, piece_bytes), MPI_BYTE, 0,
-                world->all);
+        CR_MPI(MPI_Bcast((uint8_t *)data + done, (int)CR_MIN(size - done, piece_bytes), MPI_BYTE, 0,
+                         world->all));
     return CR_OK;
 }
 
@@ -88,7 +78,7 @@ static cr_status send_to(const cr_world *world, uint32_t rank, const void *data,
     if (size > INT_MAX)
         return cr_fail(error, CR_ENVIRONMENT, "one rank's data (%s) is too large to send",
                        cr_text_bytes(size).text);
-    TRY_MPI(MPI_Send, data, (int)size, MPI_BYTE, (int)rank, 0, world->all);
+    CR_MPI(MPI_Send(data, (int)size, MPI_BYTE, (int)rank, 0, world->all));
     return CR_OK;
 }
 
@@ -96,10 +86,10 @@ static cr_status receive_from(const cr_world *world, uint32_t rank, cr_bytes *by
 {
     MPI_Status arrival;
     int size;
-    TRY_MPI(MPI_Probe, (int)rank, 0, world->all, &arrival);
-    TRY_MPI(MPI_Get_count, &arrival, MPI_BYTE, &size);
+    CR_MPI(MPI_Probe((int)rank, 0, world->all, &arrival));
+    CR_MPI(MPI_Get_count(&arrival, MPI_BYTE, &size));
     CR_TRY(resize(bytes, (size_t)size, error));
-    TRY_MPI(MPI_Recv, bytes->data, size, MPI_BYTE, (int)rank, 0, world->all, MPI_STATUS_IGNORE);
+    CR_MPI(MPI_Recv(bytes->data, size, MPI_BYTE, (int)rank, 0, world->all, MPI_STATUS_IGNORE));
     return CR_OK;
 }
 
@@ -138,7 +128,18 @@ cr_status cr_world_sum_on_host(const cr_world *world, uint64_t *value, cr_error 
 {
     uint64_t own = *value;
     world->position->meetings++;
-    TRY_MPI(MPI_Allreduce, &own, value, 1, MPI_UINT64_T, MPI_SUM, world->host);
+    CR_MPI(MPI_Allreduce(&own, value, 1, MPI_UINT64_T, MPI_SUM, world->host));
+    return CR_OK;
+}
+
+cr_status cr_world_count_cores(const cr_world *world, uint32_t *count, cr_error *error)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0) /* the host has more than a set holds */
+        memset(&cores, 0xff, sizeof cores);
+    world->position->meetings++;
+    CR_MPI(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, world->host));
+    *count = (uint32_t)CPU_COUNT(&cores);
     return CR_OK;
 }
 

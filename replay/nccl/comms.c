@@ -1,6 +1,6 @@
 #include "replay/nccl/comms.h"
 
-#include "replay/nccl/mpi_check.h"
+#include "replay/engine/mpi_check.h"
 #include "schema/memory.h"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
 #include "replay/nccl/device.h"
 
+#include "replay/engine/mpi_check.h"
 #include "replay/nccl/cuda_check.h"
-#include "replay/nccl/mpi_check.h"
 #include "schema/memory.h"
 
 #include <inttypes.h>
@@ -84,7 +84,7 @@ static cr_status compare_on_host(MPI_Comm host, const cr_gpu *gpu, cr_error *err
     for (int i = 0; i < size; i++)
         users += strcmp(bus_ids[i], gpu->bus_id) == 0;
     free(bus_ids);
-    CR_TRY(cr_nccl_mpi_check(code, "MPI_Allgather", error));
+    CR_TRY(cr_check_mpi_code(code, "MPI_Allgather", error));
     if (users > 1)
         return cr_fail(error, CR_ENVIRONMENT,
                        "%d ranks have the same GPU, %s; list more in CUDA_VISIBLE_DEVICES, " WAYS_TO_FIT,

@@ -1,7 +1,7 @@
 #include "replay/nccl/graph.h"
 
+#include "replay/engine/mpi_check.h"
 #include "replay/nccl/cuda_check.h"
-#include "replay/nccl/mpi_check.h"
 #include "schema/memory.h"
 
 #include <stdlib.h>
@@ -27,6 +27,14 @@ cr_status cr_graph_close(cr_graph *self, cr_error *error)
     return drop_bare(self, error);
 }
 
+static void show_in_flight(const cr_graph *self, uint32_t first, uint32_t end)
+{
+    cr_progress *progress = self->config->progress;
+    atomic_store_explicit(&progress->issued, end, memory_order_relaxed);
+    atomic_store_explicit(&progress->ended, first, memory_order_relaxed);
+    cr_progress_tick(progress);
+}
+
 static cr_status capture(const cr_graph *self, cudaGraphExec_t *instance, cr_error *error)
 {
     cr_streams *streams = self->streams;
@@ -36,8 +44,8 @@ static cr_status capture(const cr_graph *self, cudaGraphExec_t *instance, cr_err
     CR_CUDA(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal));
     CR_TRY(cr_streams_fork(streams, error));
     for (uint32_t unit = 0; unit < streams->plan->unit_count; unit++) {
+        show_in_flight(self, unit, unit + 1); /* NCCL may block here, to connect */
         CR_TRY(cr_streams_issue(streams, unit, self->work[unit], error));
-        cr_progress_tick(self->config->progress);
     }
     CR_TRY(cr_streams_join(streams, error));
     CR_CUDA(cudaStreamEndCapture(origin, &graph));
@@ -64,6 +72,7 @@ cr_status cr_graph_run(cr_graph *self, cr_pass *pass, bool timed, cr_error *erro
         CR_TRY(capture(self, instance, error));
     /* So that no rank's time includes another's capture. */
     CR_MPI(MPI_Barrier(self->config->world));
+    show_in_flight(self, 0, self->streams->plan->unit_count);
     CR_TRY(cr_markers_start_pass(markers, error));
     CR_CUDA(cudaGraphLaunch(*instance, self->streams->streams[0]));
     CR_TRY(cr_markers_finish_pass(markers, error));

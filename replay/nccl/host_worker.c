@@ -11,7 +11,6 @@
 
 enum {
     PIECE_BYTES = 4 << 20,
-    SPIN_NS = 200000, /* the end of a hold is not slept through, since a sleep may run over */
 };
 
 typedef struct piece piece;
@@ -118,10 +117,7 @@ static cr_status check(cr_worker *worker, const cr_work *work, uint32_t lane, cu
 
 static void CUDART_CB let_time_pass(void *context)
 {
-    uint64_t ns = *(const uint64_t *)context;
-    for (uint64_t start = cr_now_ns(), spent = 0; spent < ns; spent = cr_now_ns() - start)
-        if (ns - spent > SPIN_NS)
-            nanosleep(&(struct timespec){.tv_nsec = (long)CR_MIN(ns - spent - SPIN_NS, 999999999)}, NULL);
+    cr_spend_ns(*(const uint64_t *)context);
 }
 
 static cr_status hold(cr_worker *worker, const uint64_t *ns, cudaStream_t stream, cr_error *error)

@@ -129,6 +129,12 @@ def test_a_stuck_op_is_named_though_the_host_ran_ahead(run):
     assert "op 1 of rank" in outcome.expect(4).json["message"]
 
 
+def test_a_rank_that_hangs_in_a_capture_is_named_with_its_op(run):
+    hang = {"DOUBLE_RANK": 1, "DOUBLE_HANG": "ncclAllReduce:2"}
+    message = run(small(), "--graph", "--timeout", 2.5, **hang).outcome.expect(4).json["message"]
+    assert "op 1 of rank 1" in message and "rank 1 holds up the rest" in message
+
+
 def test_every_call_that_fails_ends_the_run(double, tmp_path):
     """Fails a call of each function that two runs use between them, one a run."""
     trace = Trace(1)

@@ -1,5 +1,6 @@
 """What `run` settles for the user, prints and refuses."""
 
+import os
 import re
 from pathlib import Path
 
@@ -164,3 +165,10 @@ def test_overlap_on_mpi_gets_a_warning(small, tmp_path):
     folder, warning = trace.write(tmp_path / "overlap"), "--blocking times each alone"
     assert warning in MPI.run(folder).expect().err
     assert warning not in MPI.run(folder, "--blocking").expect().err + MPI.run(small).expect().err
+
+
+def test_ranks_confined_to_fewer_cores_than_the_host_has_are_noted(small):
+    core = min(os.sched_getaffinity(0))
+    words = ("run", "--backend", "mpi", small, "--json", "--iters", 1)
+    notes = execute("taskset", "-c", core, PROGRAM, *words).expect().json["notes"]
+    assert any("4 ranks share 1 core," in note for note in notes)

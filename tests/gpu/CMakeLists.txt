@@ -6,5 +6,5 @@ endif()
 # It finds the kernels as the back end does, on its library path.
 add_executable(floor floor.c)
 collreplay_gpu_library(floor floor)
-target_link_libraries(floor PRIVATE cr_nccl_library MPI::MPI_C)
+target_link_libraries(floor PRIVATE cr_nccl_library cr_backend)
 set_property(TARGET floor APPEND PROPERTY BUILD_RPATH ${COLLREPLAY_MODULE_DIR})

@@ -4,9 +4,9 @@
  *     floor events            an empty pair of timed events
  *     floor kernels BYTES     the fill and check kernels, beside a device copy
  *     floor loop BYTES OPS    a bare loop of in-place float32 all_reduce, on all ranks */
+#include "replay/engine/mpi_check.h"
 #include "replay/nccl/cuda_check.h"
 #include "replay/nccl/library.h"
-#include "replay/nccl/mpi_check.h"
 #include "schema/clock.h"
 
 #include <stdio.h>

@@ -32,6 +32,7 @@ MIB = 2**20
 MOST_RANKS_ON_ONE_GPU = 3  # they take turns, at many milliseconds an op
 LOOP_TARGET = 1.02
 MODES = ("--kernels off", "--graph", "--graph --kernels off", "--timer host", "--step-only")
+ONE_RANK_DELAYED = "--graph --inject delay:rank=1,ms=1"  # only its graph differs from the bare one
 
 
 @dataclass
@@ -174,6 +175,7 @@ def checks(rig: Rig) -> Iterator[tuple[str, Callable[[], str]]]:
     for options in MODES:
         yield f"overlap-2 {options}", partial(check_case, rig, Case(overlap, 2), options)
     yield "shapes-2 --graph", partial(check_case, rig, Case(shapes, 2), "--graph")
+    yield "overlap-2 --graph, one delayed", partial(check_case, rig, Case(overlap, 2), ONE_RANK_DELAYED)
     for size, ops in [(MIB, 2)] if rig.name == "double" else [(MIB, 1000), (64 * MIB, 50)]:
         yield f"loop-{size // MIB}M", partial(measure_loop, rig, size, ops)
     yield from ((case.name, partial(check_case, rig, case)) for case in cases if case.world_size > 2)

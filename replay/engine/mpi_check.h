@@ -1,6 +1,6 @@
-/* Turns the return codes of the few MPI calls that set NCCL up into errors. */
-#ifndef CR_REPLAY_NCCL_MPI_CHECK_H
-#define CR_REPLAY_NCCL_MPI_CHECK_H
+/* Turns the return codes of MPI calls outside the timed ops into errors. */
+#ifndef CR_REPLAY_ENGINE_MPI_CHECK_H
+#define CR_REPLAY_ENGINE_MPI_CHECK_H
 
 #include "schema/error.h"
 
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-static inline cr_status cr_nccl_mpi_check(int code, const char *what, cr_error *error)
+static inline cr_status cr_check_mpi_code(int code, const char *what, cr_error *error)
 {
     if (code == MPI_SUCCESS)
         return CR_OK;
@@ -20,6 +20,6 @@ static inline cr_status cr_nccl_mpi_check(int code, const char *what, cr_error *
 }
 
 /* CR_TRY for an MPI call. It needs `error` in scope. */
-#define CR_MPI(call) CR_TRY(cr_nccl_mpi_check((call), #call, error))
+#define CR_MPI(call) CR_TRY(cr_check_mpi_code((call), #call, error))
 
 #endif
