@@ -70,7 +70,7 @@ MPI = Backend("mpi", ("--backend", "mpi"), {})
 
 # A user's own launcher, kept to this host's shared memory and loopback interface.
 MPIRUN = (
+    *("env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_oob_tcp_if_include=lo"),
+    *("OMPI_MCA_plm_rsh_agent=false", "OMPI_MCA_odls_base_sigkill_timeout=0"),
     *(os.environ.get("COLLREPLAY_MPIRUN", "mpirun"), "--allow-run-as-root", "--oversubscribe"),
-    *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"),
-    *("--mca", "plm_rsh_agent", "false"),
 )
