@@ -1,6 +1,7 @@
 /* The mpi back end: buffers in host memory, and MPI's collectives. This file sets it up and takes it down. */
 #include "replay/engine/backend.h"
 
+#include "replay/engine/mpi_check.h"
 #include "replay/mpi/host_memory.h"
 #include "replay/mpi/lanes.h"
 #include "replay/mpi/reductions.h"
@@ -64,8 +65,7 @@ static cr_status mpi_open(const cr_backend_config *config, cr_backend **self, cr
     uint64_t piece_bytes;
     CR_TRY(choose_piece_bytes(&piece_bytes, error));
     describe(info);
-    CR_TRY(cr_mpi_check(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler",
-                        error));
+    CR_MPI(MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN));
     if (piece_bytes != CR_MPI_MAX_PIECE_BYTES)
         CR_TRY(cr_notes_add(config->notes, error, PIECE_VARIABLE " cuts large ops into pieces of %s",
                             cr_text_bytes(piece_bytes).text));
@@ -84,8 +84,7 @@ static cr_status create_ops(cr_mpi_job *job, cr_error *error)
             MPI_User_function *own = cr_mpi_own_function(dtype, redop);
             job->ops[dtype][redop] = cr_mpi_builtin_op(dtype, redop);
             if (own)
-                CR_TRY(
-                    cr_mpi_check(MPI_Op_create(own, true, &job->ops[dtype][redop]), "MPI_Op_create", error));
+                CR_MPI(MPI_Op_create(own, true, &job->ops[dtype][redop]));
         }
     return CR_OK;
 }
@@ -95,7 +94,7 @@ static cr_status free_ops(cr_mpi_job *job, cr_error *error)
     for (int dtype = 0; dtype < CR_DTYPE_COUNT; dtype++)
         for (int redop = 0; redop < CR_REDOP_COUNT; redop++)
             if (job->ops[dtype][redop] && job->ops[dtype][redop] != cr_mpi_builtin_op(dtype, redop))
-                CR_TRY(cr_mpi_check(MPI_Op_free(&job->ops[dtype][redop]), "MPI_Op_free", error));
+                CR_MPI(MPI_Op_free(&job->ops[dtype][redop]));
     return CR_OK;
 }
 
@@ -165,8 +164,7 @@ static cr_status mpi_allocate(cr_backend *self, const cr_plan *plan, const cr_ti
 static cr_status agree_on_pieces(const cr_backend *self, cr_error *error)
 {
     int64_t extremes[2] = {(int64_t)self->job.piece_bytes, -(int64_t)self->job.piece_bytes};
-    CR_TRY(cr_mpi_check(MPI_Allreduce(MPI_IN_PLACE, extremes, 2, MPI_INT64_T, MPI_MAX, self->config.world),
-                        "MPI_Allreduce", error));
+    CR_MPI(MPI_Allreduce(MPI_IN_PLACE, extremes, 2, MPI_INT64_T, MPI_MAX, self->config.world));
     if (extremes[0] != -extremes[1])
         return cr_fail(error, CR_BAD_INPUT,
                        PIECE_VARIABLE " differs between ranks; set it on all or on none");
@@ -194,19 +192,19 @@ static cr_status mpi_connect(cr_backend *self, cr_error *error)
     const cr_plan *plan = self->job.plan;
     MPI_Group everyone;
     CR_TRY(agree_on_pieces(self, error));
-    CR_TRY(cr_mpi_check(MPI_Comm_group(self->config.world, &everyone), "MPI_Comm_group", error));
+    CR_MPI(MPI_Comm_group(self->config.world, &everyone));
     for (; self->connected < plan->comm_count; self->connected++) {
         const cr_comm *planned = &plan->comms[self->connected];
         int code = create_comm(self->config.world, everyone, planned, &self->job.comms[self->connected]);
         if (code != MPI_SUCCESS) {
-            cr_mpi_failure(code, "cannot create a communicator", error);
+            cr_check_mpi_code(code, "cannot create a communicator", error);
             cr_error_prefix(error, "ranks %s", cr_text_ranks(planned->ranks, planned->size).text);
             (void)MPI_Group_free(&everyone);
             return CR_ENVIRONMENT;
         }
         cr_progress_tick(self->config.progress);
     }
-    return cr_mpi_check(MPI_Group_free(&everyone), "MPI_Group_free", error);
+    return cr_check_mpi_code(MPI_Group_free(&everyone), "MPI_Group_free", error);
 }
 
 static cr_status mpi_clear(cr_backend *self, cr_error *error)
@@ -246,7 +244,7 @@ static cr_status mpi_close(cr_backend *self, cr_error *error)
 {
     cr_status status = free_ops(&self->job, error);
     for (uint32_t i = 0; i < self->connected && status == CR_OK; i++) {
-        status = cr_mpi_check(MPI_Comm_free(&self->job.comms[i]), "MPI_Comm_free", error);
+        status = cr_check_mpi_code(MPI_Comm_free(&self->job.comms[i]), "MPI_Comm_free", error);
         cr_progress_tick(self->config.progress);
     }
     cr_mpi_lanes_free(&self->lanes);

@@ -344,12 +344,3 @@ void cr_mpi_finish(const cr_mpi_job *job, const cr_unit *unit, cr_progress *prog
         cr_progress_tick(progress);
     }
 }
-
-cr_status cr_mpi_failure(int code, const char *what, cr_error *error)
-{
-    char words[MPI_MAX_ERROR_STRING];
-    int length;
-    if (MPI_Error_string(code, words, &length) != MPI_SUCCESS)
-        return cr_fail(error, CR_ENVIRONMENT, "%s: MPI error %d", what, code);
-    return cr_fail(error, CR_ENVIRONMENT, "%s: %s", what, words);
-}

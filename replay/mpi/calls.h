@@ -60,12 +60,4 @@ int cr_mpi_start_piece(const cr_mpi_job *job, const cr_unit *unit, uint64_t piec
 /* Completes the unit's result, once its last piece is over. */
 void cr_mpi_finish(const cr_mpi_job *job, const cr_unit *unit, cr_progress *progress);
 
-/* Sets "WHAT: MPI's words for `code`", and returns CR_ENVIRONMENT. */
-cr_status cr_mpi_failure(int code, const char *what, cr_error *error);
-
-static inline cr_status cr_mpi_check(int code, const char *what, cr_error *error)
-{
-    return code == MPI_SUCCESS ? CR_OK : cr_mpi_failure(code, what, error);
-}
-
 #endif

@@ -1,5 +1,6 @@
 #include "replay/mpi/lanes.h"
 
+#include "replay/engine/mpi_check.h"
 #include "schema/clock.h"
 #include "schema/memory.h"
 #include "verify/host.h"
@@ -106,7 +107,7 @@ static bool all_ended(const cr_mpi_lanes *self, uint32_t first_after, uint32_t c
 static cr_status call_failed(const cr_mpi_lanes *self, const lane *l, int code, cr_error *error)
 {
     uint32_t call = unit_at(self, l->head)->first_action;
-    cr_mpi_failure(code, cr_kinds[self->job->plan->actions[call].kind].name, error);
+    cr_check_mpi_code(code, cr_kinds[self->job->plan->actions[call].kind].name, error);
     cr_error_prefix(error, "call %u", call);
     return CR_ENVIRONMENT;
 }
@@ -262,8 +263,9 @@ static cr_status advance_lane(cr_mpi_lanes *self, lane *l, cr_error *error)
 static cr_status nudge_mpi(cr_error *error)
 {
     int found;
-    return cr_mpi_check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE),
-                        "MPI_Iprobe", error);
+    return cr_check_mpi_code(
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE), "MPI_Iprobe",
+        error);
 }
 
 static cr_status advance(cr_mpi_lanes *self, cr_error *error)

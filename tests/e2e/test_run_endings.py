@@ -6,6 +6,7 @@ import signal
 import pytest
 from harness import MPI, MPIRUN, PROGRAM, collreplay, execute
 from jobs import started
+from tracegen import Trace
 
 TIMEOUT = ("--timeout", 3)
 
@@ -97,3 +98,14 @@ def test_a_stopped_rank_under_the_users_mpirun(small, rank):
         os.kill(job.ranks()[rank], signal.SIGSTOP)
         outcome = job.finish().expect(4)
     assert rank in outcome.json["suspect_ranks"]
+
+
+def test_a_stuck_gpu_is_named_though_its_host_has_issued_ahead(double, tmp_path):
+    trace = Trace(4)
+    alone = trace.group([2])
+    for _ in range(3):
+        trace.all_reduce(100)
+        trace.all_gather(100, group=alone)
+    stall = {"DOUBLE_RANK": "2", "DOUBLE_STALL": "2"}
+    outcome = double.run(trace.write(tmp_path), *TIMEOUT, "--json", "--verify", "off", env=stall).expect(4)
+    assert outcome.json["suspect_ranks"] == [2]

@@ -7,7 +7,9 @@
 #include <string.h>
 
 typedef struct {
-    uint32_t ended, issued; /* calls: those between the two are in flight */
+    /* Calls. Those between the two are its oldest unit in flight: a host issues far ahead of its GPU, so
+     * later ones do not show where the rank is. */
+    uint32_t ended, issued;
     bool silent, in_pass, suspect;
 } rank_state;
 
@@ -76,7 +78,7 @@ static bool place_ranks(const stall *job, double timeout_s)
         state->ended = state->issued = state->silent ? 0 : program->call_count;
         if (state->in_pass) {
             state->ended = first_call_of(program, seen->position.ended);
-            state->issued = first_call_of(program, seen->position.issued);
+            state->issued = first_call_of(program, CR_MIN(seen->position.issued, seen->position.ended + 1));
         }
         for (uint32_t index = state->ended; index < program->call_count; index++) {
             op_state *op = &job->ops[program->calls[index].op];
@@ -197,6 +199,8 @@ static cr_status explain(const stall *job, double timeout_s, cr_error *error)
     if (!count)
         say(job, "; every rank answers and none stands out, so look at the network and the library, or raise "
                  "--timeout");
+    if (job->results->settings.step_only && strcmp(job->results->settings.backend, "nccl") == 0)
+        say(job, "; with --step-only a GPU's position is seen some ops late, so run without it to be sure");
     return cr_results_set_suspects(job->results, job->list, count, error);
 }
 
