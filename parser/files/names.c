@@ -43,6 +43,22 @@ bool cr_names_are_siblings(const char *path, const char *other)
     return is_compression(a) && is_compression(b);
 }
 
+/* The length of "gpt." in "gpt.0.et"; 0 for a name of another form. */
+static size_t job_name_size(const char *name)
+{
+    size_t stem = cr_name_stem_size(name), size = stem;
+    while (size > 0 && isdigit((unsigned char)name[size - 1]))
+        size--;
+    return size < stem && size > 0 && name[size - 1] == '.' ? size : 0;
+}
+
+bool cr_names_of_two_jobs(const char *path, const char *other)
+{
+    const char *a = cr_base_name(path), *b = cr_base_name(other);
+    size_t size = job_name_size(a), other_size = job_name_size(b);
+    return size && other_size && (size != other_size || strncasecmp(a, b, size) != 0);
+}
+
 bool cr_names_share_stem(const char *path, const char *other)
 {
     size_t size = (size_t)(cr_base_name(path) - path) + cr_name_stem_size(cr_base_name(path));
@@ -50,24 +66,48 @@ bool cr_names_share_stem(const char *path, const char *other)
            strncasecmp(path, other, size) == 0;
 }
 
+/* CR_NONE also for NULL. */
 static uint32_t rank_at(const char *digits)
 {
-    unsigned long long value = isdigit((unsigned char)*digits) ? strtoull(digits, NULL, 10) : CR_NONE;
+    unsigned long long value =
+        digits && isdigit((unsigned char)*digits) ? strtoull(digits, NULL, 10) : CR_NONE;
     return value < CR_MAX_RANKS ? (uint32_t)value : CR_NONE;
 }
 
-/* The number in "rank-3", between `name` and `end`. A local rank is not the rank. */
-static uint32_t after_word(const char *name, const char *end, const char *word)
+#define SEPARATORS "-_.= "
+
+/* Whether the word before `at` in `name` is one of `words`, which end with NULL. */
+static bool follows(const char *name, const char *at, const char *const *words)
 {
-    for (const char *at = name; (at = strcasestr(at, word)) && at < end; at++) {
+    const char *end = at - (at > name && strchr(SEPARATORS, at[-1])), *start = end;
+    while (start > name && isalpha((unsigned char)start[-1]))
+        start--;
+    for (size_t size = (size_t)(end - start); *words; words++)
+        if (strlen(*words) == size && strncasecmp(start, *words, size) == 0)
+            return true;
+    return false;
+}
+
+/* To take two steps of one rank for two ranks would make a job that looks whole. */
+static bool counts_something_else(const char *name, const char *number)
+{
+    static const char *const words[] = {"step", "iter", "iteration", "epoch", "batch",
+                                        "bs",   "seed", "pid",       "of",    NULL};
+    return follows(name, number, words) || (number > name && number[-1] == '(');
+}
+
+/* The number in the first or the last "rank-3" between `name` and `end`; NULL if there is none. */
+static const char *after_word(const char *name, const char *end, const char *word, bool last)
+{
+    static const char *const other_ranks[] = {"local", "node", "lora", NULL};
+    const char *found = NULL;
+    for (const char *at = name; (last || !found) && (at = strcasestr(at, word)) && at < end; at++) {
         const char *number = at + strlen(word);
-        number += *number && strchr("-_.= ", *number);
-        bool local = (at - name >= 5 && !strncasecmp(at - 5, "local", 5)) ||
-                     (at - name >= 6 && !strncasecmp(at - 6, "local", 5));
-        if (!local && rank_at(number) != CR_NONE)
-            return rank_at(number);
+        number += *number && strchr(SEPARATORS, *number);
+        if (!follows(name, at, other_ranks) && rank_at(number) != CR_NONE)
+            found = number;
     }
-    return CR_NONE;
+    return found;
 }
 
 /* The start of a name's last number, or of the one `skipped` numbers before it; NULL if there is none. */
@@ -80,42 +120,58 @@ static const char *number_from_end(const char *name, unsigned skipped)
     return NULL;
 }
 
-/* A way of finding the rank in a name. Those before RULE_FIELD say so outright. */
+/* A way of finding the rank in a path. Those before RULE_FIELD say so outright; the others count only where
+ * their numbers differ among the files. */
 enum {
-    RULE_RANK_WORD, /* rank-3.json */
-    RULE_DOTTED,    /* gpt.3.et */
-    RULE_FOLDER,    /* rank3/trace.json */
-    RULE_FIELD,     /* + n: the nth number from the end, if it differs among the files */
-    RULE_COUNT = RULE_FIELD + 12,
+    RULE_RANK_WORD,                         /* rank-3.json */
+    RULE_LAST_RANK_WORD,                    /* tp_rank1_rank3.json */
+    RULE_DOTTED,                            /* gpt.3.et */
+    RULE_FOLDER,                            /* rank3/trace.json */
+    RULE_FIELD,                             /* + n: the nth number from the end */
+    RULE_NUMBERED_FOLDER = RULE_FIELD + 12, /* 3/trace.json, worker3/trace.json */
+    RULE_COUNT,
 };
+
+static const char *number_of_folder(const char *path, unsigned rule)
+{
+    const char *end = cr_base_name(path), *folder = end -= end > path;
+    while (folder > path && folder[-1] != '/')
+        folder--;
+    const char *number = after_word(folder, end, rule == RULE_FOLDER ? "rank" : "worker", true);
+    number = number || rule == RULE_FOLDER ? number : folder;
+    /* Not "rank0-7", which holds the files of several. */
+    const char *rest = number ? number + strspn(number, DIGITS) : end;
+    return rest == end || (rule == RULE_FOLDER && !isdigit((unsigned char)rest[1])) ? number : NULL;
+}
 
 static uint32_t apply_rule(const char *path, unsigned rule)
 {
     const char *name = cr_base_name(path), *stem_end = name + cr_name_stem_size(name);
-    if (rule == RULE_RANK_WORD)
-        return after_word(name, stem_end, "rank");
-    if (rule == RULE_FOLDER) {
-        const char *folder = name - (name > path);
-        while (folder > path && folder[-1] != '/')
-            folder--;
-        return after_word(folder, name, "rank");
-    }
+    if (rule == RULE_RANK_WORD || rule == RULE_LAST_RANK_WORD)
+        return rank_at(after_word(name, stem_end, "rank", rule == RULE_LAST_RANK_WORD));
+    if (rule == RULE_FOLDER || rule == RULE_NUMBERED_FOLDER)
+        return rank_at(number_of_folder(path, rule));
     const char *number = number_from_end(name, rule == RULE_DOTTED ? 0 : rule - RULE_FIELD);
-    if (number && rule == RULE_DOTTED &&
-        (number == name || number[-1] != '.' || number + strspn(number, DIGITS) != stem_end))
+    if (!number)
         return CR_NONE;
-    return number ? rank_at(number) : CR_NONE;
+    bool fits = rule == RULE_DOTTED
+                    ? number > name && number[-1] == '.' && number + strspn(number, DIGITS) == stem_end
+                    : !counts_something_else(name, number);
+    return fits ? rank_at(number) : CR_NONE;
 }
 
-/* With nothing to compare it with, a number counts only if it stands apart: not that of "resnet50_2gpu". */
+/* With nothing to compare it with, a number counts only if it stands apart: not that of "resnet50_2gpu", of
+ * "resnet-50" or of a date. */
 static uint32_t rank_of_lone_name(const char *path)
 {
+    static const char *const files[] = {"trace", "dump", "et", "fr", "kineto", "profile", "gpu", NULL};
     const char *name = cr_base_name(path), *number = number_from_end(name, 0);
-    uint32_t rank = after_word(name, name + strlen(name), "worker");
-    if (rank != CR_NONE || !number || (number > name && isalpha((unsigned char)number[-1])) ||
-        isalpha((unsigned char)number[strspn(number, DIGITS)]))
+    uint32_t rank = rank_at(after_word(name, name + strlen(name), "worker", false));
+    if (rank != CR_NONE || !number)
         return rank;
-    return rank_at(number);
+    unsigned char before = number > name ? number[-1] : '_', after = number[strspn(number, DIGITS)];
+    bool apart = !isalpha(before) && !isalpha(after) && (before != '-' || follows(name, number, files));
+    return apart && !counts_something_else(name, number) ? rank_at(number) : CR_NONE;
 }
 
 typedef struct {

@@ -15,6 +15,9 @@ bool cr_names_are_siblings(const char *path, const char *other);
 /* Whether they differ only in their extensions, as two forms of one file do. */
 bool cr_names_share_stem(const char *path, const char *other);
 
+/* Whether both are named NAME.RANK.et, and the NAMEs differ. */
+bool cr_names_of_two_jobs(const char *path, const char *other);
+
 /* The ranks that the names of one job's files give, each CR_NONE if there is none. */
 void cr_ranks_from_names(const char *const *paths, size_t count, uint32_t *ranks);
 

@@ -33,9 +33,15 @@ static cr_status give_rank(cr_rank_trace *trace, uint32_t name_rank, bool alone,
         trace->rank = name_rank;
     if (trace->rank != CR_NONE)
         return CR_OK;
+    if (!alone && name_rank != CR_NONE)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "%s: its name suggests rank %" PRIu32 ", but its job has %" PRIu32
+                       " ranks; name the files like rank-0.json",
+                       trace->path, name_rank, trace->world_size);
     if (!alone)
         return cr_fail(error, CR_BAD_INPUT,
-                       "%s: neither its content nor its name gives its rank; name the files like rank-0.json",
+                       "%s: neither its content nor its name gives its rank; name the files like "
+                       "rank-0.json, or give only one",
                        trace->path);
     trace->rank = 0;
     return trace->world_size == 1 ? CR_OK : cr_notes_add(notes, error, "the file gives no rank: took rank 0");
@@ -103,6 +109,16 @@ static cr_status admit_source(job *so_far, cr_source *source, cr_error *error)
     return CR_OK;
 }
 
+/* Chakra's files say nothing of their job but its name. Ranks that two jobs left need not overlap. */
+static cr_status check_job_names(const cr_source *sources, size_t count, cr_error *error)
+{
+    for (size_t i = 1; i < count && sources->format->has_group_file; i++)
+        if (cr_names_of_two_jobs(sources[0].path, sources[i].path))
+            return cr_fail(error, CR_BAD_INPUT, "%s and %s are named after two jobs; " WAY_OUT,
+                           sources[0].path, sources[i].path);
+    return CR_OK;
+}
+
 cr_status cr_settle_ranks(cr_source *sources, size_t count, cr_notes *notes, cr_error *error)
 {
     CR_TRY(read_names(sources, count, error));
@@ -126,5 +142,5 @@ cr_status cr_settle_ranks(cr_source *sources, size_t count, cr_notes *notes, cr_
     for (size_t i = 0; i < count && status == CR_OK; i++)
         status = admit_source(&so_far, &sources[i], error);
     free(so_far.by_rank);
-    return status;
+    return status == CR_OK ? check_job_names(sources, count, error) : status;
 }

@@ -15,6 +15,7 @@ typedef struct {
     cr_torch_log log;
     cr_device_marks launches, graph_launches, compute;
     int64_t base_ns;
+    uint64_t process; /* that made the calls so far; 0 before the first */
 } reader;
 
 static bool holds(cr_view text, const char *word)
@@ -155,11 +156,24 @@ static cr_status read_comms(cr_torch_log *log, json_object *args, cr_torch_layer
     return event->meaning == CR_TORCH_OP ? read_comms_sizes(log, args, name, &first, event, error) : CR_OK;
 }
 
-/* Threads and streams are numbers or strings. */
-static uint64_t thread_of(const cr_json_item *item)
+/* Processes, threads and streams are numbers or strings. */
+static uint64_t id_of(const cr_json_item *item, const char *key)
 {
     cr_view text;
-    return cr_json_peek(item, "tid", &text) ? XXH3_64bits(text.data, text.size) : 0;
+    return cr_json_peek(item, key, &text) ? XXH3_64bits(text.data, text.size) : 0;
+}
+
+/* Viewers' tools merge the ranks' profiles, whose calls would all be taken for one rank's. */
+static cr_status check_one_process(reader *r, const cr_json_item *item, cr_error *error)
+{
+    uint64_t process = id_of(item, "pid");
+    if (process && r->process && process != r->process)
+        return cr_fail(error, CR_BAD_INPUT,
+                       "byte %" PRIu64
+                       ": the profile holds the calls of several processes; give each rank's own file",
+                       item->offset);
+    r->process = process ? process : r->process;
+    return CR_OK;
 }
 
 static bool peek_time(const cr_json_item *item, const char *key, int64_t *ns)
@@ -186,7 +200,7 @@ static cr_status read_event(cr_torch_log *log, json_object *record, const cr_jso
     event->start = start_ns;
     event->end = start_ns + (peek_time(item, "dur", &duration_ns) ? duration_ns : 0);
     event->op.place = item->offset;
-    event->thread = thread_of(item);
+    event->thread = id_of(item, "tid");
     event->link = cr_json_int_or(cr_json_get(args, "External id"), -1);
     cr_json_uint(cr_json_get(args, "Record function id"), &event->function_id);
     if (layer == CR_LAYER_KERNEL) {
@@ -224,7 +238,7 @@ static bool peek_correlation(const cr_json_item *item, uint32_t *correlation)
 
 static cr_status take_mark(cr_device_marks *marks, const cr_json_item *item, bool is_launch, cr_error *error)
 {
-    cr_device_mark mark = {.thread = is_launch ? (uint32_t)thread_of(item) : 0};
+    cr_device_mark mark = {.thread = is_launch ? (uint32_t)id_of(item, "tid") : 0};
     int64_t duration_ns = 0;
     if (!peek_correlation(item, &mark.correlation) || !peek_time(item, "ts", &mark.time_ns) ||
         (!is_launch && !peek_time(item, "dur", &duration_ns)))
@@ -294,6 +308,8 @@ static cr_status take_item(void *context, cr_json_scanner *scanner, const cr_jso
             return take_mark(&r->compute, item, false, error);
         layer = CR_LAYER_KERNEL;
     }
+    if (layer == CR_LAYER_OPERATOR || layer == CR_LAYER_COMMS)
+        CR_TRY(check_one_process(r, item, error));
     *used = layer != CR_LAYER_NONE;
     return *used ? take_event(&r->log, scanner, item, layer, error)
                  : cr_torch_log_other(&r->log, item, name, used, error);

@@ -55,6 +55,18 @@ def test_two_jobs_get_a_message_and_a_prefix_picks_one(tmp_path):
     assert bytes_by_rank(tmp_path / "gpt2") == {0: 80, 1: 80}
 
 
+def test_the_leftovers_of_another_job_do_not_fill_in_ranks(tmp_path):
+    chakra_job(tmp_path, "gpt", 3)
+    (tmp_path / "gpt.2.et").rename(tmp_path / "llama.2.et")
+    assert "llama.2.et are named after two jobs" in refusal(tmp_path)
+
+
+def test_two_steps_of_one_rank_are_not_two_ranks(tmp_path):
+    for step in range(2):
+        write_job(tmp_path, all_reduces(2, 10)[:1], "1.0.1", name=f"et_step_{step}.json")
+    assert "both rank 0" in refusal(tmp_path)
+
+
 def test_jobs_of_different_sizes_are_not_merged(tmp_path):
     write_job(tmp_path, all_reduces(2, 10), "kineto")
     write_job(tmp_path, all_reduces(4, 10)[2:], "kineto")

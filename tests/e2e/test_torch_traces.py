@@ -287,6 +287,33 @@ def test_files_as_people_and_pytorch_save_them(tmp_path, layout, form):
     assert column(read_ops(path), "in_elems") == [100, 200, 300]
 
 
+def bare_calls(*calls):
+    profile = Rank(0, 1, list(calls)).profile()
+    profile["traceEvents"] = [event for event in profile["traceEvents"] if event["cat"] == "cpu_op"]
+    return profile
+
+
+@pytest.mark.parametrize("times", [[(5, 0), (5, 0)], [(5, 2), (7, 0)], [(5, 90), (9, 3)], [(5, 9), (9, 90)]])
+def test_calls_whose_times_touch_or_overlap_stay_two(tmp_path, times):
+    profile = bare_calls(Call("allreduce", [4]), Call("allreduce", [4]))
+    for event, (start, duration) in zip(profile["traceEvents"], times, strict=True):
+        event |= {"ts": start, "dur": duration}
+    assert column(read_ops(lone_file(tmp_path, json.dumps(profile))), "in_elems") == [4, 4]
+
+
+def test_the_all_reduce_inside_a_barrier_is_no_op(tmp_path):
+    profile = bare_calls(Call("barrier", [0]), Call("allreduce", [1]))
+    profile["traceEvents"][0]["dur"] = 500
+    assert column(read_ops(lone_file(tmp_path, json.dumps(profile))), "kind") == ["barrier"]
+
+
+def test_merged_profiles_are_not_read_as_one_rank(tmp_path):
+    profile = bare_calls(Call("allreduce", [4]), Call("allreduce", [4]))
+    for process, event in enumerate(profile["traceEvents"]):
+        event["pid"] = process
+    assert "several processes" in refusal(lone_file(tmp_path, json.dumps(profile)))
+
+
 def test_a_profile_may_be_a_bare_array(tmp_path):
     path = lone_file(tmp_path, json.dumps(one_rank("kineto")["traceEvents"]))
     assert column(read_ops(path), "in_elems") == [100, 200, 300]

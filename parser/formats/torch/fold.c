@@ -57,12 +57,38 @@ static bool starts_within(const cr_torch_event *outer, const cr_torch_event *inn
     return inner->start < outer->end || inner->end <= outer->end;
 }
 
+/* Whether one op is known to be carried out through the other. */
+static bool is_made_of(const cr_torch_event *call, const cr_torch_event *inner)
+{
+    switch (call->op.kind) {
+    case CR_BARRIER:
+        return inner->op.kind == CR_ALL_REDUCE;
+    case CR_ALL_GATHER:
+        return inner->op.kind == CR_BROADCAST;
+    case CR_REDUCE_SCATTER:
+        return inner->op.kind == CR_REDUCE || inner->op.kind == CR_ALL_REDUCE;
+    case CR_ALL_TO_ALL:
+    case CR_GATHER:
+    case CR_SCATTER:
+        return cr_kind_is_p2p(inner->op.kind);
+    default:
+        return false;
+    }
+}
+
+/* A coarse clock, or a tool that rewrites the times, makes one call overlap the next. */
+static bool is_next_call(const cr_torch_event *call, const cr_torch_event *event)
+{
+    return event->layer == call->layer && call->meaning == CR_TORCH_OP && event->meaning == CR_TORCH_OP &&
+           !(event->end <= call->end && is_made_of(call, event));
+}
+
 static bool is_part_of(const cr_torch_log *log, const cr_torch_event *call, const cr_torch_event *event)
 {
     if (call->layer > CR_LAYER_COMMS || event->layer < call->layer)
         return false;
     if (log->has_clock)
-        return starts_within(call, event);
+        return starts_within(call, event) && !is_next_call(call, event);
     /* Parents go wrong once some work ends on another thread, so an operator's is never believed. */
     if (event->layer == CR_LAYER_OPERATOR)
         return false;
