@@ -82,8 +82,11 @@ static bool may_go_on_at(mender *m, size_t at)
         at = after_spaces(m, at + 1);
     if (byte_at(m, at) != '{')
         return true;
-    at = after_spaces(m, at + 1);
-    return byte_at(m, at) == '}' || after_key(m, at) || m->starved;
+    mender probe = {.text = m->text};
+    at = after_spaces(&probe, at + 1);
+    bool opens = byte_at(&probe, at) == '}' || after_key(&probe, at);
+    m->starved |= probe.starved;
+    return opens || probe.starved;
 }
 
 /* Whether the quote at `quote` ends a string, judged by what follows it. `closer` is the container's. */
@@ -127,10 +130,35 @@ static bool is_escape(mender *m, size_t at)
     return true;
 }
 
+/* A name may itself be JSON, in which many a quote looks like the end. For the string whose content starts at
+ * `at`: the first such quote outside its brackets, or 0 if they do not pair up within the line. */
+static size_t balanced_end(mender *m, size_t at, char closer)
+{
+    enum {
+        LONGEST_NAME = 4096
+    };
+    char open[CR_MAX_JSON_DEPTH];
+    for (size_t depth = 0, last = at + LONGEST_NAME; at < last; at++) {
+        int byte = byte_at(m, at);
+        if (byte == END || byte == '\n' || depth == sizeof open)
+            break;
+        if (byte == '\\' && is_escape(m, at))
+            at++;
+        else if (byte == '{' || byte == '[')
+            open[depth++] = byte == '{' ? '}' : ']';
+        else if ((byte == '}' || byte == ']') && (depth == 0 || open[--depth] != byte))
+            break;
+        else if (byte == '"' && depth == 0 && ends_string(m, at, closer))
+            return at;
+    }
+    return 0;
+}
+
 static bool mend_string(mender *m, char closer)
 {
     copy(m, 1);
-    for (;;) {
+    size_t start = m->at, end = 0;
+    for (bool has_stray_quote = false;;) {
         size_t plain = m->at;
         int byte;
         while ((byte = byte_at(m, plain)) >= ' ' && byte != '"' && byte != '\\')
@@ -138,8 +166,12 @@ static bool mend_string(mender *m, char closer)
         copy(m, plain - m->at);
         if (byte == END)
             return false;
-        if (byte == '"' && ends_string(m, m->at, closer))
+        if (byte == '"' && m->at >= end && ends_string(m, m->at, closer))
             break;
+        if (byte == '"' && !has_stray_quote) {
+            has_stray_quote = true;
+            end = balanced_end(m, start, closer);
+        }
         if (byte == '\\' && is_escape(m, m->at)) {
             copy(m, 2);
             continue;

@@ -87,8 +87,8 @@ cr_status cr_link_fault(cr_linker *linker, cr_finding_kind kind, const uint32_t 
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
     if (linker->lost_records && kind != CR_FINDING_GROUP)
-        snprintf(doubt, sizeof doubt, "; the %" PRIu64 " records that were lost may be the cause",
-                 linker->lost_records);
+        snprintf(doubt, sizeof doubt, "; the %" PRIu64 " %s lost may be the cause", linker->lost_records,
+                 linker->lost_records == 1 ? "record that was" : "records that were");
     return cr_findings_add(&linker->linked->findings, kind, ranks, count, false, linker->error, "%s%s",
                            message, doubt);
 }

@@ -197,7 +197,13 @@ def test_a_kernel_of_a_call_from_before_the_profile_is_only_counted(tmp_path):
 
 
 @pytest.mark.parametrize("layout", BOTH)
-@pytest.mark.parametrize("name", ['a"}, {"b', '"}, {"', 'a", {"b', 'a"}{"b', 'a"}, {b'])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *('a"}, {"b', '"}, {"', 'a", {"b', 'a"}{"b', 'a"}, {b', 'a "{3" b'),
+        *('[{"id": "a"}]', 'f({"k": {"name": "a", "id": 1}}, {"id": ["b"]}) done'),
+    ],
+)
 def test_a_name_that_looks_like_the_end_of_a_record(tmp_path, layout, name):
     document = one_rank(layout)
     records = document["traceEvents" if layout == "kineto" else "nodes"]
