@@ -25,8 +25,20 @@ cr_status cr_side_file_read(const char *path, cr_group_table *groups, cr_error *
     return status;
 }
 
+/* Such a file is meant to hold groups, so to pass over it for a typing error would hide that error. */
+static bool is_named_for_groups(const char *path)
+{
+    const char *name = cr_base_name(path);
+    size_t stem = cr_name_stem_size(name);
+    return strcasecmp(name + stem, ".json") == 0 &&
+           (strncasecmp(name, "comm_group", strlen("comm_group")) == 0 ||
+            strcasecmp(name, "groups.json") == 0);
+}
+
 static bool holds_groups(const char *path)
 {
+    if (is_named_for_groups(path))
+        return true;
     cr_stream *stream;
     cr_view head;
     cr_error unused;

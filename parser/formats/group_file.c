@@ -8,6 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The point of "3.0", as a table of floats is saved. */
+static bool is_whole_fraction(cr_view text, size_t point)
+{
+    return point + 2 < text.size && text.data[point + 1] == '0' && !isdigit(text.data[point + 2]);
+}
+
 bool cr_group_file_sniff(cr_view head)
 {
     bool in_key = false, in_list = false, has_rank = false;
@@ -19,7 +25,8 @@ bool cr_group_file_sniff(cr_view head)
             continue;
         else if (byte == (in_list ? ']' : '['))
             in_list = !in_list;
-        else if (in_list ? !isdigit(byte) && byte != '"' : byte != '{' && byte != ':' && byte != '}')
+        else if (in_list ? !isdigit(byte) && byte != '"' && !(byte == '.' && is_whole_fraction(head, at))
+                         : byte != '{' && byte != ':' && byte != '}')
             return false;
         else
             has_rank |= in_list;

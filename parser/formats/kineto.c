@@ -18,11 +18,6 @@ typedef struct {
     uint64_t process; /* that made the calls so far; 0 before the first */
 } reader;
 
-static bool holds(cr_view text, const char *word)
-{
-    return memmem(text.data, text.size, word, strlen(word)) != NULL;
-}
-
 /* Other tools write Chrome traces too, ours among them. */
 static bool sniff(cr_view head)
 {
@@ -36,7 +31,7 @@ static bool sniff(cr_view head)
     if ((start != '{' && start != '[') || !cr_json_head_has_key(head, start == '{' ? "traceEvents" : "ph"))
         return false;
     for (size_t i = 0; i < CR_COUNT_OF(marks); i++)
-        if (holds(head, marks[i]))
+        if (cr_view_holds(head, marks[i]))
             return true;
     return false;
 }
@@ -279,7 +274,7 @@ static bool is_communication_kernel(const cr_json_item *item, cr_view name)
     char start[32] = "";
     memcpy(start, name.data, CR_MIN(name.size, sizeof start - 1));
     return strcasestr(start, "nccl") || strcasestr(start, "rccl") ||
-           holds((cr_view){(const uint8_t *)item->text, item->size}, "\"Collective name\"");
+           cr_view_holds((cr_view){(const uint8_t *)item->text, item->size}, "\"Collective name\"");
 }
 
 static cr_status take_item(void *context, cr_json_scanner *scanner, const cr_json_item *item, bool *used,
@@ -300,8 +295,8 @@ static cr_status take_item(void *context, cr_json_scanner *scanner, const cr_jso
         return cr_rank_trace_set_aside(r->log.trace, CR_TORCH_REPEATS, *used, false, error);
     }
     if (IS(category, "cuda_runtime") || IS(category, "cuda_driver") || IS(category, "runtime")) {
-        cr_device_marks *marks = holds(name, "GraphLaunch") ? &r->graph_launches : &r->launches;
-        return holds(name, "Launch") ? take_mark(marks, item, true, error) : CR_OK;
+        cr_device_marks *marks = cr_view_holds(name, "GraphLaunch") ? &r->graph_launches : &r->launches;
+        return cr_view_holds(name, "Launch") ? take_mark(marks, item, true, error) : CR_OK;
     }
     if (IS(category, "kernel")) {
         if (!is_communication_kernel(item, name))

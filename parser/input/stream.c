@@ -327,3 +327,8 @@ cr_status cr_stream_open_memory(const void *data, size_t size, cr_stream **strea
     (*stream)->memory = (cr_view){data, size};
     return finish_opening(stream, CR_OK, error);
 }
+
+bool cr_view_holds(cr_view text, const char *word)
+{
+    return memmem(text.data, text.size, word, strlen(word)) != NULL;
+}

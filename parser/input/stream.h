@@ -20,6 +20,8 @@ typedef struct {
     size_t size;
 } cr_view;
 
+bool cr_view_holds(cr_view text, const char *word);
+
 cr_status cr_stream_open(const char *path, cr_stream **stream, cr_error *error);
 
 /* `data` must outlive the stream. */

@@ -2,6 +2,7 @@
 #include "parser/join/parts.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     cr_rank_trace *ops;
@@ -100,6 +101,11 @@ static cr_status take_times(pairing *p, cr_error *error)
             cr_notes_add(&p->ops->notes, error, "ops that the profiler did not see have no recorded times"));
     CR_TRY(cr_rank_trace_set_aside(p->ops, "they are the profiler's ops from outside the execution trace",
                                    p->timed->op_count - CR_MIN(paired, p->timed->op_count), false, error));
+    /* Only the profiler sees such traffic. */
+    for (size_t i = 0; i < p->timed->set_aside_count; i++)
+        if (strcmp(p->timed->set_aside[i].reason, CR_TORCH_STRAYS) == 0)
+            CR_TRY(
+                cr_rank_trace_set_aside(p->ops, CR_TORCH_STRAYS, p->timed->set_aside[i].count, false, error));
     p->ops->world_size = CR_MAX(p->ops->world_size, p->timed->world_size);
     p->own->base_ns = p->theirs->base_ns;
     return cr_torch_apply_times(p->ops, p->own->moments, error);

@@ -116,6 +116,10 @@ static cr_status report(cr_meeting *meeting, cr_facet facet)
     if (cr_kind_is_p2p(odd->kind))
         snprintf(others.text, sizeof others.text, "the %s on rank %" PRIu32, cr_kinds[usual->kind].name,
                  usual->rank);
+    /* Either side's call may be on a sub-group. */
+    const char *doubt = "";
+    for (uint32_t i = 0; i < meeting->count && !*doubt; i++)
+        doubt = cr_link_group_doubt(linker, meeting->parties[i].call);
     bool is_kind = facet == CR_FACET_KIND;
     const char *verb = is_kind ? (won == 1 ? "calls" : "call") : (won == 1 ? "has" : "have");
     CR_TRY(cr_link_fault(linker, facet == CR_FACET_SPLITS ? CR_FINDING_SPLITS : CR_FINDING_MISMATCH, losers,
@@ -123,7 +127,7 @@ static cr_status report(cr_meeting *meeting, cr_facet facet)
                          cr_link_describe(linker, odd->call).text, is_kind ? "is called" : "has ",
                          is_kind ? "" : describe_vote(meeting, facet, odd).text, others.text, verb,
                          describe_vote(meeting, facet, usual).text, cr_link_place(linker, usual->call).text,
-                         where, cr_link_group_doubt(linker, odd->call)));
+                         where, doubt));
     return CR_FOUND;
 }
 

@@ -126,6 +126,20 @@ def test_the_file_of_groups_is_the_traces_own(tmp_path):
     assert [0, 2, 1] in groups("--groups", tmp_path / "other.json", tmp_path / "a")
 
 
+def test_a_file_of_groups_is_not_passed_over_for_its_flaws(tmp_path):
+    trace = Trace(2)
+    trace.all_reduce(10, group=trace.group([0, 1]))
+    trace.groups = {}
+    trace.write(tmp_path, "a")
+    (tmp_path / "losses.json").write_text('{"1": [1.05, 0.5]}')
+    (tmp_path / "a.json").write_text('{"1": [1.0, 0.0]}')
+    assert {"name": "1", "ranks": [1, 0]} in collreplay("inspect", "--json", tmp_path).expect().json["groups"]
+    (tmp_path / "a.json").unlink()
+    for text in ("", '{"1": [1, null]}', '{"1": [1, O]}'):
+        (tmp_path / "comm_group.json").write_text(text)
+        assert "comm_group.json: " in refusal(tmp_path)
+
+
 def test_nothing_to_read_is_said_plainly(tmp_path):
     assert "no such file" in refusal(tmp_path / "gpt")
     assert "no trace files" in refusal(tmp_path)

@@ -89,6 +89,13 @@ def test_dumps_of_other_ops_give_no_groups(tmp_path):
     assert any("Flight Recorder lacks some ops" in note for note in notes)
 
 
+def test_a_finding_says_so_if_any_member_may_be_on_a_subgroup():
+    assert (
+        "Flight Recorder"
+        in collreplay("check", "--format", "pytorch-et", RECORDED / "pipeline").expect(1).out
+    )
+
+
 def test_a_rank_may_lack_one_kind_of_file(tmp_path):
     copy_of("moe", tmp_path, "et", "kineto", "fr")
     (tmp_path / "et.1.json.zst").unlink()

@@ -65,7 +65,7 @@ typedef struct {
 
 static bool sniff(cr_view head)
 {
-    return memmem(head.data, head.size, "NCCL INFO", strlen("NCCL INFO")) != NULL;
+    return cr_view_holds(head, "NCCL INFO");
 }
 
 static cr_status find_process(reader *r, const cr_log_record *record, uint32_t *number)

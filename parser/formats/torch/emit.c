@@ -64,10 +64,7 @@ static cr_status count_the_rest(const cr_torch_log *log, cr_error *error)
     }
     CR_TRY(cr_rank_trace_set_aside(log->trace, "they are not communication", others, false, error));
     CR_TRY(cr_rank_trace_set_aside(log->trace, CR_TORCH_REPEATS, repeats, false, error));
-    return cr_rank_trace_set_aside(
-        log->trace,
-        "they are the work of calls that the trace lacks, made before it began or past the process groups",
-        strays, false, error);
+    return cr_rank_trace_set_aside(log->trace, CR_TORCH_STRAYS, strays, false, error);
 }
 
 cr_status cr_torch_emit(cr_torch_log *log, cr_error *error)

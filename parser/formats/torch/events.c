@@ -17,11 +17,6 @@ void cr_torch_log_free(cr_torch_log *log)
 #define STARTS_WITH(view, text)                                                                              \
     ((view).size >= sizeof(text) - 1 && !memcmp((view).data, text, sizeof(text) - 1))
 
-static bool holds(cr_view text, const char *word)
-{
-    return memmem(text.data, text.size, word, strlen(word)) != NULL;
-}
-
 cr_torch_layer cr_torch_layer_of(cr_view name)
 {
     if (STARTS_WITH(name, "c10d::"))
@@ -46,7 +41,7 @@ static bool is_symmetric_transfer(cr_view name)
     if (!STARTS_WITH(name, "symm_mem::"))
         return false;
     for (size_t i = 0; i < CR_COUNT_OF(words); i++)
-        if (holds(name, words[i]))
+        if (cr_view_holds(name, words[i]))
             return true;
     return false;
 }
@@ -122,8 +117,8 @@ cr_status cr_torch_log_number(cr_torch_log *log, uint64_t number, cr_error *erro
 static bool may_hide_call(const cr_json_item *item)
 {
     cr_view text = {(const uint8_t *)item->text, item->size};
-    return holds(text, "\"record_param_comms") || holds(text, "\"c10d::") || holds(text, "\"nccl:") ||
-           holds(text, "\"gloo:");
+    return cr_view_holds(text, "\"record_param_comms") || cr_view_holds(text, "\"c10d::") ||
+           cr_view_holds(text, "\"nccl:") || cr_view_holds(text, "\"gloo:");
 }
 
 static cr_status pass_over(cr_torch_log *log, const cr_json_item *item, cr_error *error)

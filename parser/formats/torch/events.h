@@ -8,6 +8,8 @@
 #include "parser/input/json_scan.h"
 
 #define CR_TORCH_REPEATS "they repeat an op at another layer"
+#define CR_TORCH_STRAYS                                                                                      \
+    "they are the work of calls that the trace lacks, made before it began or past the process groups"
 
 /* From the outside in. */
 typedef enum {
