@@ -39,6 +39,15 @@ void cr_text_clean(char *text)
     }
 }
 
+void cr_text_append(char *text, size_t size, const char *format, ...)
+{
+    size_t length = strlen(text);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text + length, size - length, format, values);
+    va_end(values);
+}
+
 static cr_text three_digits(double value, const char *unit)
 {
     cr_text out;

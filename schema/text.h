@@ -11,6 +11,10 @@
  * trace cannot steer a terminal or break a JSON document. */
 void cr_text_clean(char *text);
 
+/* Adds to the string in `text`, as far as its `size` goes. */
+void cr_text_append(char *text, size_t size, const char *format, ...) CR_PRINTF(3, 4);
+#define CR_APPEND(array, ...) cr_text_append((array), sizeof(array), __VA_ARGS__)
+
 /* A short string by value, for use within one expression: printf("%s", cr_text_bytes(n).text). */
 typedef struct {
     char text[96];

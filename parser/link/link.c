@@ -258,15 +258,3 @@ void cr_linked_free(cr_linked *linked)
     cr_group_table_free(&linked->groups);
     *linked = (cr_linked){0};
 }
-
-cr_status cr_link_schedule(const cr_link_input *input, cr_schedule **schedule, cr_error *error)
-{
-    cr_linked linked;
-    cr_status status = cr_link(input, &linked, error);
-    if (status == CR_OK) {
-        *schedule = linked.schedule;
-        linked.schedule = NULL;
-    }
-    cr_linked_free(&linked);
-    return status == CR_FOUND ? CR_BAD_INPUT : status;
-}

@@ -34,7 +34,4 @@ typedef struct {
 cr_status cr_link(const cr_link_input *input, cr_linked *linked, cr_error *error);
 void cr_linked_free(cr_linked *linked);
 
-/* For commands that need the schedule alone: a finding is CR_BAD_INPUT. The caller frees `*schedule`. */
-cr_status cr_link_schedule(const cr_link_input *input, cr_schedule **schedule, cr_error *error);
-
 #endif

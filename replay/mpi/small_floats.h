@@ -40,7 +40,7 @@ static inline uint32_t cr_bits_of_float(float value)
 }
 
 /* `condition ? yes : no`. Compilers keep a real branch around floating arithmetic, which might trap. */
-static inline uint32_t cr_select(int condition, uint32_t yes, uint32_t no)
+static inline uint32_t cr_bits_if(int condition, uint32_t yes, uint32_t no)
 {
     uint32_t mask = 0U - (uint32_t)condition;
     return (yes & mask) | (no & ~mask);
@@ -65,9 +65,9 @@ static inline float cr_small_widen(cr_small_format format, uint32_t bits)
     uint32_t smallest_normal = rebias + (1U << CR_FLOAT_FRACTION_BITS);
     float subnormal =
         cr_float_of_bits(smallest_normal + (magnitude << shift)) - cr_float_of_bits(smallest_normal);
-    uint32_t wide = cr_select(magnitude >> format.fraction_bits == 0, cr_bits_of_float(subnormal),
-                              (magnitude << shift) + rebias);
-    wide = cr_select(magnitude > format.largest_finite, CR_FLOAT_INFINITY | magnitude << shift, wide);
+    uint32_t wide = cr_bits_if(magnitude >> format.fraction_bits == 0, cr_bits_of_float(subnormal),
+                               (magnitude << shift) + rebias);
+    wide = cr_bits_if(magnitude > format.largest_finite, CR_FLOAT_INFINITY | magnitude << shift, wide);
     return cr_float_of_bits(wide | bits >> sign_at << 31);
 }
 
@@ -83,7 +83,7 @@ static inline uint32_t cr_small_narrow(cr_small_format format, float value)
          */
         uint32_t anchor = rebias + ((shift + 1) << CR_FLOAT_FRACTION_BITS);
         uint32_t subnormal = cr_bits_of_float(cr_float_of_bits(wide) + cr_float_of_bits(anchor)) - anchor;
-        narrow = cr_select(wide < rebias + (1U << CR_FLOAT_FRACTION_BITS), subnormal, narrow);
+        narrow = cr_bits_if(wide < rebias + (1U << CR_FLOAT_FRACTION_BITS), subnormal, narrow);
     }
     narrow = narrow > format.overflow ? format.overflow : narrow;
     narrow = wide > CR_FLOAT_INFINITY ? format.nan : narrow;

@@ -8,19 +8,9 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static CR_PRINTF(2, 3) void say(cr_sighting *row, const char *format, ...)
-{
-    size_t length = strlen(row->text);
-    va_list values;
-    va_start(values, format);
-    vsnprintf(row->text + length, sizeof row->text - length, format, values);
-    va_end(values);
-}
 
 static const char *file_of(const void *address)
 {
@@ -32,7 +22,8 @@ static cr_status see_runtime(cr_sighting *row, cr_error *error)
 {
     int version;
     CR_CUDA(cudaRuntimeGetVersion(&version));
-    say(row, "%s, from %s", cr_cuda_version_text(version).text, file_of(cudaGetErrorName(cudaSuccess)));
+    CR_APPEND(row->text, "%s, from %s", cr_cuda_version_text(version).text,
+              file_of(cudaGetErrorName(cudaSuccess)));
     return CR_OK;
 }
 
@@ -43,7 +34,7 @@ static cr_status see_driver(cr_sighting *row, cr_error *error)
     if (version / 1000 < CUDART_VERSION / 1000)
         return cr_fail(error, CR_ENVIRONMENT, "%s; install an NVIDIA driver for CUDA %d or later",
                        version ? "too old" : "none", CUDART_VERSION / 1000);
-    say(row, "for CUDA %s", cr_cuda_version_text(version).text);
+    CR_APPEND(row->text, "for CUDA %s", cr_cuda_version_text(version).text);
     return CR_OK;
 }
 
@@ -54,8 +45,8 @@ static cr_status see_gpus(cr_sighting *row, cr_error *error)
     CR_TRY(cr_gpu_count(&count, error));
     CR_CUDA(cudaGetDeviceProperties(&first, 0));
     row->gpu_count = count;
-    say(row, "%u; the first is %s, with %s and compute capability %d.%d", count, first.name,
-        cr_text_bytes(first.totalGlobalMem).text, first.major, first.minor);
+    CR_APPEND(row->text, "%u; the first is %s, with %s and compute capability %d.%d", count, first.name,
+              cr_text_bytes(first.totalGlobalMem).text, first.major, first.minor);
     return CR_OK;
 }
 
@@ -63,8 +54,8 @@ static cr_status see_nccl(cr_sighting *row, cr_error *error)
 {
     cr_nccl nccl;
     CR_TRY(cr_nccl_load(&nccl, error));
-    say(row, "%s, from %s", cr_nccl_version_text(nccl.version).text,
-        file_of(nccl.GetErrorString(ncclSuccess)));
+    CR_APPEND(row->text, "%s, from %s", cr_nccl_version_text(nccl.version).text,
+              file_of(nccl.GetErrorString(ncclSuccess)));
     return CR_OK;
 }
 
@@ -76,7 +67,7 @@ static cr_status see_kernels(cr_sighting *row, cr_error *error)
         return cr_fail(error, CR_ENVIRONMENT,
                        "%s; build with nvcc for them, or the host fills and checks the buffers",
                        cause.message);
-    say(row, "%s", file_of(launchers));
+    CR_APPEND(row->text, "%s", file_of(launchers));
     return CR_OK;
 }
 
@@ -90,7 +81,7 @@ static void list_plugins(const Dl_serinfo *path, cr_sighting *row)
         for (size_t j = 0; j < files.gl_pathc; j++) {
             const char *name = strrchr(files.gl_pathv[j], '/') + 1;
             if (!strstr(row->text, name))
-                say(row, "%s%s", row->text[0] ? ", " : "", name);
+                CR_APPEND(row->text, "%s%s", row->text[0] ? ", " : "", name);
         }
         globfree(&files);
     }
@@ -127,7 +118,7 @@ size_t cr_nccl_survey(cr_sighting sightings[CR_MAX_SIGHTINGS])
         *row = (cr_sighting){.topic = topics[i].topic};
         row->found = topics[i].see(row, &error) == CR_OK;
         if (!row->found)
-            say(row, "%s", error.message);
+            CR_APPEND(row->text, "%s", error.message);
     }
     return CR_COUNT_OF(topics);
 }

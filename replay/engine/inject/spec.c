@@ -5,15 +5,28 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define ALL UINT64_MAX
 
-enum { DEFAULT_NS = 5000000, LONGEST_MS = 86400000, LONGEST_SPEC = 255 };
+enum {
+    DEFAULT_NS = 5000000,
+    LONGEST_MS = 86400000,
+    LONGEST_SPEC = 255
+};
 
-typedef enum { OP, RANK, PASS, KIND, DTYPE, BYTES, BIT, MS, KEY_COUNT } key;
+typedef enum {
+    OP,
+    RANK,
+    PASS,
+    KIND,
+    DTYPE,
+    BYTES,
+    BIT,
+    MS,
+    KEY_COUNT
+} key;
 
 static const char *const key_names[KEY_COUNT] = {"op", "rank", "pass", "kind", "dtype", "bytes", "bit", "ms"};
 
@@ -27,22 +40,13 @@ typedef struct {
     char text[LONGEST_SPEC + 1];
 } line;
 
-static CR_PRINTF(2, 3) void add(line *to, const char *format, ...)
-{
-    size_t length = strlen(to->text);
-    va_list values;
-    va_start(values, format);
-    vsnprintf(to->text + length, sizeof to->text - length, format, values);
-    va_end(values);
-}
-
 static cr_status read_type(const char *name, request *asked, cr_error *error)
 {
     line names = {0};
     for (asked->type = 0; asked->type < cr_fault_type_count; asked->type++) {
         if (strcmp(name, cr_fault_types[asked->type].name) == 0)
             return CR_OK;
-        add(&names, "%s%s", asked->type ? ", " : "", cr_fault_types[asked->type].name);
+        CR_APPEND(names.text, "%s%s", asked->type ? ", " : "", cr_fault_types[asked->type].name);
     }
     return cr_fail(error, CR_BAD_INPUT, "no fault is named '%s'; give one of %s", name, names.text);
 }
@@ -57,8 +61,8 @@ static cr_status read_number(key which, const char *text, uint64_t *value, cr_er
     *value = strtoull(text, &rest, 10);
     uint64_t most = which == BIT ? 63 : which == PASS || which == BYTES ? ALL - 1 : CR_NONE - 1;
     if (*text < '0' || *text > '9' || *rest || errno || *value > most)
-        return cr_fail(error, CR_BAD_INPUT, "%s takes a number up to %" PRIu64 "%s, not '%s'", key_names[which], most,
-                       takes_all ? " or all" : "", text);
+        return cr_fail(error, CR_BAD_INPUT, "%s takes a number up to %" PRIu64 "%s, not '%s'",
+                       key_names[which], most, takes_all ? " or all" : "", text);
     return CR_OK;
 }
 
@@ -68,7 +72,8 @@ static cr_status read_value(key which, const char *text, uint64_t *value, cr_err
         char *rest;
         double ms = strtod(text, &rest);
         if (*rest || !(ms >= 0.001 && ms <= LONGEST_MS))
-            return cr_fail(error, CR_BAD_INPUT, "ms takes a number from 0.001 to %d, not '%s'", LONGEST_MS, text);
+            return cr_fail(error, CR_BAD_INPUT, "ms takes a number from 0.001 to %d, not '%s'", LONGEST_MS,
+                           text);
         *value = (uint64_t)(ms * 1e6 + 0x1p-8);
     } else if (which == KIND) {
         cr_kind kind;
@@ -101,7 +106,7 @@ static cr_status read_pair(char *pair, request *asked, cr_error *error)
     for (key which = OP; which < KEY_COUNT; which++) {
         if (!takes_key(type, which))
             continue;
-        add(&names, "%s%s", which ? ", " : "", key_names[which]);
+        CR_APPEND(names.text, "%s%s", which ? ", " : "", key_names[which]);
         if (strcmp(name, key_names[which]) != 0)
             continue;
         if (!pair || asked->has[which])
@@ -127,7 +132,8 @@ static cr_status read_request(const char *spec, request *asked, cr_error *error)
 }
 
 /* The rank's first call that the fault hits, among those that `op` allows, or CR_NONE. */
-static uint32_t first_hit(const request *asked, const cr_fault *fault, const cr_schedule *schedule, uint32_t rank)
+static uint32_t first_hit(const request *asked, const cr_fault *fault, const cr_schedule *schedule,
+                          uint32_t rank)
 {
     uint64_t op = asked->values[OP], count = schedule->programs[rank].call_count;
     for (uint64_t index = op == ALL ? 0 : op; index < count && index <= op; index++)
@@ -149,8 +155,9 @@ static cr_status explain_miss(const request *asked, const cr_schedule *schedule,
     if (op != ALL && op >= most)
         return cr_fail(error, CR_BAD_INPUT, "there is no op %" PRIu64 "; %s %" PRIu64 ", numbered from 0", op,
                        rank == ALL ? "no rank has more than" : "that rank has", most);
-    return cr_fail(error, CR_BAD_INPUT, "it applies to no op that was chosen: %s needs %s; see 'inspect --ops'",
-                   type->name, type->needs);
+    return cr_fail(error, CR_BAD_INPUT,
+                   "it applies to no op that was chosen: %s needs %s; see 'inspect --ops'", type->name,
+                   type->needs);
 }
 
 static cr_status settle(request *asked, const cr_schedule *schedule, cr_fault *fault, cr_error *error)
@@ -171,7 +178,8 @@ static cr_status settle(request *asked, const cr_schedule *schedule, cr_fault *f
         .ns = values[MS],
     };
     bool one_rank = asked->has[RANK] ? values[RANK] != ALL : type->effect != CR_DELAYS_OP;
-    bool one_op = asked->has[OP] ? values[OP] != ALL : !asked->has[KIND] && !asked->has[DTYPE] && !asked->has[BYTES];
+    bool one_op =
+        asked->has[OP] ? values[OP] != ALL : !asked->has[KIND] && !asked->has[DTYPE] && !asked->has[BYTES];
     for (uint32_t step = 0; step < schedule->world_size; step++) {
         uint32_t rank = one_rank ? schedule->world_size - 1 - step : step;
         uint32_t index = first_hit(asked, fault, schedule, rank);
@@ -191,20 +199,20 @@ static cr_status settle(request *asked, const cr_schedule *schedule, cr_fault *f
 static line write_request(const request *asked)
 {
     line out = {0};
-    add(&out, "%s", cr_fault_types[asked->type].name);
+    CR_APPEND(out.text, "%s", cr_fault_types[asked->type].name);
     for (key which = OP; which < KEY_COUNT; which++) {
         uint64_t value = asked->values[which];
         if (value == ALL && which > RANK)
             continue;
-        add(&out, "%s%s=", which == OP ? ":" : ",", key_names[which]);
+        CR_APPEND(out.text, "%s%s=", which == OP ? ":" : ",", key_names[which]);
         if (value == ALL)
-            add(&out, "all");
+            CR_APPEND(out.text, "all");
         else if (which == KIND || which == DTYPE)
-            add(&out, "%s", which == KIND ? cr_kinds[value].name : cr_dtypes[value].name);
+            CR_APPEND(out.text, "%s", which == KIND ? cr_kinds[value].name : cr_dtypes[value].name);
         else if (which == MS)
-            add(&out, "%.14g", (double)value / 1e6);
+            CR_APPEND(out.text, "%.14g", (double)value / 1e6);
         else
-            add(&out, "%" PRIu64, value);
+            CR_APPEND(out.text, "%" PRIu64, value);
     }
     return out;
 }

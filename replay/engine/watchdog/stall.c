@@ -1,7 +1,6 @@
 #include "replay/engine/watchdog/stall.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,21 +36,11 @@ static const char *const phase_names[CR_PHASE_COUNT] = {
     [CR_PHASE_DONE] = "in teardown",
 };
 
-static CR_PRINTF(2, 3) void say(const stall *job, const char *format, ...)
-{
-    char *message = job->results->message;
-    size_t length = strlen(message);
-    va_list values;
-    va_start(values, format);
-    vsnprintf(message + length, sizeof job->results->message - length, format, values);
-    va_end(values);
-}
-
 static void say_ranks(const stall *job, uint32_t count, const char *of_one, const char *of_many)
 {
     if (count)
-        say(job, "; rank%s %s %s", count > 1 ? "s" : "", cr_text_ranks(job->list, count).text,
-            count > 1 ? of_many : of_one);
+        CR_APPEND(job->results->message, "; rank%s %s %s", count > 1 ? "s" : "",
+                  cr_text_ranks(job->list, count).text, count > 1 ? of_many : of_one);
 }
 
 static uint32_t first_call_of(const cr_program *program, uint32_t unit)
@@ -164,13 +153,15 @@ static void say_where(const stall *job)
         for (uint32_t rank = 0; rank < job->view->world_size; rank++)
             if (!job->ranks[rank].silent)
                 phase = CR_MIN(phase, job->view->ranks[rank].position.phase);
-        say(job, " %s", phase < CR_PHASE_COUNT ? phase_names[phase] : "from any rank");
+        CR_APPEND(job->results->message, " %s",
+                  phase < CR_PHASE_COUNT ? phase_names[phase] : "from any rank");
         return;
     }
     const cr_group *group = &job->schedule->groups[job->schedule->shapes[call->shape].group];
-    say(job, " in pass %" PRIu64 ": op %td of rank %" PRIu32 " (%s, group %.64s) is stuck",
-        job->view->ranks[caller].position.pass, call - job->schedule->programs[caller].calls, caller,
-        cr_kinds[call->kind].name, group->name);
+    CR_APPEND(job->results->message,
+              " in pass %" PRIu64 ": op %td of rank %" PRIu32 " (%s, group %.64s) is stuck",
+              job->view->ranks[caller].position.pass, call - job->schedule->programs[caller].calls, caller,
+              cr_kinds[call->kind].name, group->name);
     say_ranks(job, list_members(job, call->op, true), "waits in it", "wait in it");
     say_ranks(job, list_members(job, call->op, false), "never arrived", "never arrived");
 }
@@ -181,7 +172,7 @@ static cr_status explain(const stall *job, double timeout_s, cr_error *error)
     if (!any_silent)
         suspect_laggards(job);
     job->results->message[0] = '\0';
-    say(job, "timeout: no progress for %g s", timeout_s);
+    CR_APPEND(job->results->message, "timeout: no progress for %g s", timeout_s);
     say_where(job);
 
     uint32_t count = 0;
@@ -195,12 +186,16 @@ static cr_status explain(const stall *job, double timeout_s, cr_error *error)
         say_ranks(job, count, "holds up the rest", "hold up the rest");
     const cr_hello *first = count ? &job->view->ranks[job->list[0]].hello : NULL;
     if (first && first->pid)
-        say(job, " (rank %" PRIu32 " is process %" PRIu32 " on %s)", first->rank, first->pid, first->host);
+        CR_APPEND(job->results->message, " (rank %" PRIu32 " is process %" PRIu32 " on %s)", first->rank,
+                  first->pid, first->host);
     if (!count)
-        say(job, "; every rank answers and none stands out, so look at the network and the library, or raise "
-                 "--timeout");
+        CR_APPEND(
+            job->results->message,
+            "; every rank answers and none stands out, so look at the network and the library, or raise "
+            "--timeout");
     if (job->results->settings.step_only && strcmp(job->results->settings.backend, "nccl") == 0)
-        say(job, "; with --step-only a GPU's position is seen some ops late, so run without it to be sure");
+        CR_APPEND(job->results->message,
+                  "; with --step-only a GPU's position is seen some ops late, so run without it to be sure");
     return cr_results_set_suspects(job->results, job->list, count, error);
 }
 
