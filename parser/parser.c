@@ -96,6 +96,7 @@ static cr_status name_formats(const cr_source *sources, size_t count, cr_trace *
 static cr_status read_sources(cr_source *sources, size_t count, cr_trace *trace, cr_error *error)
 {
     CR_TRY(name_formats(sources, count, trace, error));
+    cr_join_mark_helpers(sources, count);
     CR_TRY(cr_run_jobs(read_source, sources, count, error));
     if (sources[0].schedule)
         return take_schedule(sources, count, trace, error);
@@ -104,7 +105,7 @@ static cr_status read_sources(cr_source *sources, size_t count, cr_trace *trace,
         CR_TRY(cr_settle_ranks(sources + first, end - first, &trace->notes, error));
     }
     if (format_end(sources, count, 0) < count)
-        CR_TRY(cr_join(sources, count, &trace->notes, error));
+        CR_TRY(cr_join(sources, count, &trace->may_have_hung, &trace->notes, error));
     return take_traces(sources, count, trace, error);
 }
 
@@ -130,6 +131,8 @@ cr_status cr_read_trace(const cr_trace_options *options, cr_trace *trace, cr_err
         status = read_groups(options, &found, trace, error);
     if (status == CR_OK)
         status = read_sources(found.sources, found.count, trace, error);
+    for (size_t i = 0; i < found.listing.count; i++)
+        trace->has_pipe |= found.listing.files[i].is_pipe;
     cr_discovery_free(&found);
     return status;
 }

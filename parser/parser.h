@@ -12,6 +12,8 @@ typedef struct {
     cr_rank_trace *ranks;  /* ascending by rank, each once */
     size_t rank_count;
     cr_group_table groups; /* from a side file */
+    bool may_have_hung;    /* the dumps that were joined hold unfinished ops, which `ranks` do not show */
+    bool has_pipe;         /* so the files cannot be read again */
     cr_notes notes;
 } cr_trace;
 
@@ -30,8 +32,8 @@ cr_link_input cr_trace_link_input(const cr_trace *trace);
  * it as it was, with the first finding in `error`. */
 cr_status cr_fit_trace(const cr_trace_options *options, cr_trace *trace, cr_error *error);
 
-/* Reads, checks, links and fits. A finding, or a trace with no ops, is CR_BAD_INPUT. The schedule is sealed and
- * holds all the notes; the caller frees it. */
+/* Reads, checks, links and fits. A finding, or a trace with no ops, is CR_BAD_INPUT. The schedule is sealed
+ * and holds all the notes; the caller frees it. */
 cr_status cr_load_schedule(const cr_trace_options *options, cr_schedule **schedule, cr_error *error);
 
 #endif

@@ -32,15 +32,10 @@ typedef struct {
     cr_error *error;
 } reader;
 
-static bool holds(cr_view head, const char *text)
-{
-    return memmem(head.data, head.size, text, strlen(text)) != NULL;
-}
-
 static bool sniff(cr_view head)
 {
     if (cr_pickle_sniff(head))
-        return holds(head, "pg_config") || holds(head, "profiling_name");
+        return cr_view_holds(head, "pg_config") || cr_view_holds(head, "profiling_name");
     return cr_json_head_start(head) == '{' &&
            (cr_json_head_has_key(head, "pg_status") || cr_json_head_has_key(head, "profiling_name"));
 }

@@ -55,7 +55,7 @@ cr_status cr_source_broken(cr_source *source, cr_rank_trace *trace, cr_error *er
 
 cr_status cr_source_unsupported(cr_source *source, cr_rank_trace *trace, const char *what, cr_error *error)
 {
-    if (!source->options->skip_unsupported)
+    if (!source->options->skip_unsupported && !source->only_helps)
         return cr_fail(error, CR_BAD_INPUT, CANNOT_REPLAY, what);
     if (trace->notes.count < MOST_NOTES)
         CR_TRY(cr_notes_add(&trace->notes, error, LEFT_OUT, what));

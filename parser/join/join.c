@@ -31,6 +31,15 @@ bool cr_format_joins(const cr_format *format)
     return role_of(format) != ROLE_COUNT;
 }
 
+void cr_join_mark_helpers(cr_source *sources, size_t count)
+{
+    bool has_others = false;
+    for (size_t i = 0; i < count; i++)
+        has_others |= role_of(sources[i].format) != DUMP;
+    for (size_t i = 0; i < count; i++)
+        sources[i].only_helps = has_others && role_of(sources[i].format) == DUMP;
+}
+
 static void drop(cr_source *source)
 {
     if (source) {
@@ -80,19 +89,22 @@ static cr_status join_rank(rank_files *rank, const bool *job_has, cr_notes *note
         CR_TRY(cr_notes_add(notes, error,
                             "some ranks' ops come from the profiler, for lack of an execution trace"));
     }
-    if (dump && has_unfinished_op(dump->traces))
-        CR_TRY(cr_notes_add(notes, error,
-                            "the Flight Recorder holds unfinished ops; if the job hung, check it with "
-                            "--format flight-recorder"));
     if (dump && (execution || profile))
         CR_TRY(cr_join_groups(execution ? execution : profile, dump->traces, error));
     drop(dump);
     return CR_OK;
 }
 
-cr_status cr_join(cr_source *sources, size_t count, cr_notes *notes, cr_error *error)
+cr_status cr_join(cr_source *sources, size_t count, bool *may_have_hung, cr_notes *notes, cr_error *error)
 {
     CR_TRY(check_one_job(sources, count, error));
+    for (size_t i = 0; i < count; i++)
+        *may_have_hung |=
+            sources[i].only_helps && sources[i].trace_count && has_unfinished_op(sources[i].traces);
+    if (*may_have_hung)
+        CR_TRY(cr_notes_add(notes, error,
+                            "the Flight Recorder holds unfinished ops; if the job hung, check it with "
+                            "--format flight-recorder"));
     size_t rank_count = 0;
     for (size_t i = 0; i < count; i++)
         if (sources[i].trace_count)

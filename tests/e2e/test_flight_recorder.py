@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+import torchgen
 from dumpgen import dump, encode, entry, finished, write_job
 from harness import ROOT, collreplay
 from reading import (
@@ -209,3 +210,19 @@ def test_an_op_is_never_dropped_in_silence(tmp_path, odd, words, option):
 def test_run_refuses_a_hung_job(tmp_path):
     write_job(tmp_path, [[entry("all_reduce", 1)], []])
     assert "wait for rank 1" in collreplay("run", tmp_path, "--backend", "mpi").expect(2).err
+
+
+@pytest.mark.parametrize("profiled_ranks", [1, 4])
+def test_a_profile_of_earlier_steps_does_not_hide_a_hang(tmp_path, profiled_ranks):
+    write_job(tmp_path, [finished([1]) + [entry("all_reduce", 2)] * (rank != 2) for rank in range(4)])
+    torchgen.write_job(tmp_path, torchgen.all_reduces(4, 8)[:profiled_ranks], "kineto")
+    suspects, findings = faults(tmp_path)
+    assert suspects == [2] and findings.startswith("hang: ")
+    assert kinds(tmp_path)[0] == {"all_reduce": (1, 32)}
+
+
+@pytest.mark.parametrize("later", [entry("all_reduce", 2), entry("teleport", 2, done=True)])
+def test_harmless_entries_after_the_profile_are_passed_over(tmp_path, later):
+    write_job(tmp_path, [[*finished([1]), later]] * 2)
+    torchgen.write_job(tmp_path, torchgen.all_reduces(2, 8), "kineto")
+    assert_sound(tmp_path)

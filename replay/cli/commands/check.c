@@ -78,20 +78,49 @@ static void print_text(const cr_trace *trace, const cr_findings *findings)
            ranks == 1 ? "" : "s");
 }
 
+static cr_status link_for_faults(const cr_trace *trace, bool allow_missing, cr_linked *linked,
+                                 cr_error *error)
+{
+    cr_link_input input = cr_trace_link_input(trace);
+    input.check_only = true;
+    input.allow_missing = allow_missing;
+    return cr_link(&input, linked, error);
+}
+
+/* A profile of earlier steps says nothing of a hang, so the dumps beside it are asked first. A healthy job's
+ * dumps may hold ops under way too, but then nobody is waited for. */
+static cr_status find_hang(const cr_trace_options *options, cr_linked *linked, cr_error *error)
+{
+    cr_trace_options only_dumps = *options;
+    only_dumps.format = "flight-recorder";
+    cr_trace dumps;
+    cr_status status = cr_read_trace(&only_dumps, &dumps, error);
+    if (status == CR_OK)
+        status = link_for_faults(&dumps, false, linked, error);
+    cr_trace_free(&dumps);
+    if (status == CR_FOUND && linked->findings.suspects.count) {
+        CR_TRY(cr_notes_add(
+            &linked->notes, error,
+            "the Flight Recorder shows a hang, so only its dumps were checked; --format picks other files"));
+        return CR_FOUND;
+    }
+    cr_linked_free(linked);
+    return status == CR_ENVIRONMENT ? status : CR_OK;
+}
+
 /* A schedule has proved itself sound by being sealed. */
 static cr_status find_faults(const cr_trace_options *options, cr_trace *trace, cr_linked *linked,
                              cr_error *error)
 {
     CR_TRY(cr_read_trace(options, trace, error));
+    if (trace->may_have_hung && !trace->has_pipe && !cr_fit_is_asked(&options->fit))
+        CR_TRY(find_hang(options, linked, error));
     if (trace->schedule || cr_fit_is_asked(&options->fit)) {
         cr_status status = cr_fit_trace(options, trace, error);
         if (status != CR_FOUND)
             return status;
     }
-    cr_link_input input = cr_trace_link_input(trace);
-    input.check_only = true;
-    input.allow_missing = options->fit.ranks || options->fit.fill;
-    return cr_link(&input, linked, error);
+    return link_for_faults(trace, options->fit.ranks || options->fit.fill, linked, error);
 }
 
 static cr_status execute(int argc, char **argv, cr_error *error)
