@@ -104,6 +104,26 @@ static void small_classes_are_pooled_and_still_named(void **state)
     close_match(&made);
 }
 
+static void the_pool_does_not_hide_a_class_that_is_plainly_slower(void **state)
+{
+    (void)state;
+    fake_run run = steady();
+    run.class_ns = (double[]){100e3, 100e6, 1e6, 2e6};
+    expect(run, run, CR_OK, "");
+    expect(run, slowed(run, 0, 4), CR_OK, "");
+    expect(run, slowed(run, 0, 20), CR_FOUND, "all_reduce float32 4 KiB, group of 4: +20.0%");
+
+    /* In turn, ten launches are too few for a pooled class's share of the risk, and sixteen are enough. */
+    for (run.launches = 10; run.launches <= 16; run.launches += 6) {
+        match made = open_match(run, slowed(run, 0, 20));
+        made.old->pairing = made.new->pairing = 7;
+        require(judge(&made) == (run.launches == 10 ? CR_INCONCLUSIVE : CR_FOUND));
+        require(made.gate.pool.verdict == CR_GATE_PASS && made.gate.wants_launches == (run.launches == 10));
+        require(strstr(made.gate.reason, "all_reduce float32 4 KiB, group of 4: +20.0%"));
+        close_match(&made);
+    }
+}
+
 static void classes_pair_by_what_they_are(void **state)
 {
     (void)state;
@@ -225,6 +245,7 @@ int main(void)
         cmocka_unit_test(a_slowdown_below_the_floor_passes),
         cmocka_unit_test(too_few_launches_are_never_a_verdict),
         cmocka_unit_test(small_classes_are_pooled_and_still_named),
+        cmocka_unit_test(the_pool_does_not_hide_a_class_that_is_plainly_slower),
         cmocka_unit_test(classes_pair_by_what_they_are),
         cmocka_unit_test(steps_alone_are_judged_only_if_both_sides_chose_that),
         cmocka_unit_test(drift_within_a_run_widens_the_interval),

@@ -50,7 +50,8 @@ static void name_row(cr_gate *gate, const cr_gate_row *row, cr_gate_verdict verd
 static void name_rows(cr_gate *gate, cr_gate_verdict verdict)
 {
     uint32_t named = 0;
-    uint32_t classes = verdict == CR_GATE_REGRESSION ? gate->class_count : gate->gated_count;
+    bool pool_speaks_for_all = verdict == CR_GATE_INCONCLUSIVE && gate->pool.verdict == verdict;
+    uint32_t classes = pool_speaks_for_all ? gate->gated_count : gate->class_count;
     for (uint32_t i = 0; i < classes; i++)
         name_row(gate, &gate->classes[i], verdict, &named);
     if (gate->class_count > gate->gated_count)
@@ -117,6 +118,8 @@ void cr_gate_conclude(cr_gate *gate)
 {
     for (uint32_t i = 0; i < cr_gate_row_count(gate); i++)
         gate->verdict = CR_MAX(gate->verdict, cr_gate_row_at(gate, i)->verdict);
+    for (uint32_t i = gate->gated_count; i < gate->class_count; i++)
+        gate->verdict = CR_MAX(gate->verdict, gate->classes[i].verdict);
     if (gate->wrong_result) {
         gate->verdict = CR_GATE_REGRESSION;
         explain(gate, "a collective gave a wrong result on %s",

@@ -18,14 +18,14 @@ typedef struct {
 /* A pass needs every upper bound to hold, so these need no correction for their number. A regression needs
  * only one lower bound, so those share the risk. Of `ab`'s looks the last has half of it, since that one
  * decides the close cases. */
-double cr_gate_risk(const cr_gate *gate, uint32_t rows)
+double cr_gate_risk(const cr_gate *gate, double rows)
 {
     if (!gate->interleaved)
         return RISK / rows;
     return RISK / 2 / (gate->new->last_look ? 1 : CR_GATE_LOOKS - 1) / rows;
 }
 
-static cr_status find_depth(const ruler *self, uint32_t rows, uint64_t *depth, cr_error *error)
+static cr_status find_depth(const ruler *self, double rows, uint64_t *depth, cr_error *error)
 {
     *depth = 0;
     if (CR_MIN(self->samples.old_count, self->samples.new_count) < CR_GATE_FEWEST_LAUNCHES)
@@ -83,17 +83,25 @@ static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *
                                                             : CR_GATE_INCONCLUSIVE;
 }
 
-/* Pooled classes share the pool's verdict. Their own bounds only say which of them made it a regression. */
+/* Pooled classes need no upper bounds of their own, but the pool must not hide one that is plainly slower.
+ * The pool has half of a row's risk, and its classes share the other half. A class that would be a regression
+ * as a row, and is not yet one at its small share, keeps the answer open. */
 static cr_status measure_pool(ruler *self, cr_error *error)
 {
     cr_gate *gate = self->gate;
     cr_gate_row *rows = gate->classes + gate->gated_count;
     uint32_t count = gate->class_count - gate->gated_count;
+    ruler as_row = *self;
+    as_row.low_depth = CR_MAX(self->low_depth, CR_MIN(self->high_depth, 1));
+    double halves = 2.0 * cr_gate_row_count(gate);
+    CR_TRY(find_depth(self, halves, &self->low_depth, error));
     measure_row(self, &gate->pool, rows, count);
-    CR_TRY(find_depth(self, gate->class_count + 1, &self->low_depth, error));
+    CR_TRY(find_depth(self, halves * count, &self->low_depth, error));
     for (cr_gate_row *row = rows; row < rows + count; row++) {
+        measure_row(&as_row, row, row, 1);
+        bool looks_slower = row->verdict == CR_GATE_REGRESSION;
         measure_row(self, row, row, 1);
-        if (gate->pool.verdict != CR_GATE_REGRESSION)
+        if (!looks_slower && gate->pool.verdict != CR_GATE_REGRESSION)
             row->verdict = gate->pool.verdict;
     }
     return CR_OK;

@@ -73,7 +73,8 @@ static cr_status put_table(const cr_page *page, const cr_gate *gate, bool all, c
     size_t left_out = gate->gated_count + 1 - list.count;
     if (gate->class_count > gate->gated_count)
         list.rows[list.count++] = &gate->pool;
-    list_classes(&list, gate->gated_count, gate->class_count, all ? CR_GATE_PASS : CR_GATE_REGRESSION, room);
+    cr_gate_verdict notable = gate->pool.verdict == CR_GATE_PASS ? CR_GATE_INCONCLUSIVE : CR_GATE_REGRESSION;
+    list_classes(&list, gate->gated_count, gate->class_count, all ? CR_GATE_PASS : notable, room);
     cr_page_table(page, &(cr_table){columns, CR_COUNT_OF(columns), list.count, describe_row, &list});
     if (left_out)
         fprintf(page->out, "%s%s left out; --all-classes lists all.\n", page->markdown ? "\n" : "",
