@@ -165,10 +165,12 @@ def test_ab_ends_inconclusive_at_its_most_launches(ab):
     assert "--max-launches 20" in ab("--max-launches", 1, "--use-device-time").expect(6).out
 
 
-def test_ab_stops_at_a_wrong_result_and_says_how_to_repeat_it(ab):
-    outcome = ab("--thresh", 9, "--max-launches=50", "--new-args", "--inject flip", "--json").expect(3)
+def test_ab_stops_at_a_wrong_result_and_says_how_to_repeat_it(ab, tmp_path):
+    own = ["--thresh", 9, "--max-launches=50", "-o", tmp_path / "new"]
+    outcome = ab(*own, "--new-args", "--inject flip", "--json").expect(3)
     assert outcome.json["verdict"] == "regression" and "the new side: wrong result" in outcome.err
     words = shlex.split(outcome.json["new"]["verify"]["reproduce"])
+    assert "-o" not in words and str(tmp_path / "new") not in words
     assert (
         collreplay(*words[1:]).expect(3).json["verify"]["failures"]
         == outcome.json["new"]["verify"]["failures"]
@@ -188,6 +190,7 @@ def test_ab_gives_a_failed_launch_its_own_code(ab):
         ["--old-args", "--launches 3"],
         ["--old-args", "'"],
         ["--old-args", "stray"],
+        ["--new-args", "$FLAGS_THAT_NOBODY_SET"],
         ["--new-env", "NAME"],
         ["--launches", 20, "--max-launches", 10],
         ["--junit", "/absent/gate.xml"],

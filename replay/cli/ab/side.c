@@ -29,7 +29,12 @@ void cr_side_add_env(cr_side *side, const struct argp_state *state, char *text)
 void cr_side_add_args(cr_side *side, const struct argp_state *state, const char *text)
 {
     size_t before = side->split.we_wordc;
-    if (wordexp(text, &side->split, WRDE_NOCMD | (side->split.we_wordv ? WRDE_APPEND : 0)) != 0)
+    /* A variable that expanded to nothing would leave the sides alike, and the gate would pass. */
+    int failure =
+        wordexp(text, &side->split, WRDE_NOCMD | WRDE_UNDEF | (side->split.we_wordv ? WRDE_APPEND : 0));
+    if (failure == WRDE_BADVAL)
+        argp_error(state, "--%s-args: '%s' uses a variable that is not set; export it", side->name, text);
+    if (failure)
         argp_error(state, "--%s-args: cannot split '%s' into words; check its quotes", side->name, text);
     for (size_t i = before; i < side->split.we_wordc; i++)
         add_word(side, state, side->split.we_wordv[i]);
