@@ -2,6 +2,7 @@
 #include "schema/results.h"
 #include "schema/statistics.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,10 +22,6 @@ static void blend(double *into, double later, double weight)
 
 static void blend_item(cr_item *into, const cr_item *later, double weight)
 {
-    if (isnan(into->p50_ns))
-        into->last_rank = later->last_rank;
-    else if (into->last_rank != later->last_rank)
-        into->last_rank = CR_NONE;
     into->min_ns = fmin(into->min_ns, later->min_ns);
     into->max_ns = fmax(into->max_ns, later->max_ns);
     blend(&into->mean_ns, later->mean_ns, weight);
@@ -52,24 +49,49 @@ static double median_of_measured(const float *kept, size_t count)
     return cr_quantile(values, measured, 0.5);
 }
 
+static float kept_rank(uint32_t rank)
+{
+    _Static_assert(CR_MAX_RANKS <= 1 << FLT_MANT_DIG, "a float holds any rank");
+    return rank == CR_NONE ? -1 : (float)rank;
+}
+
+/* The rank that most launches name, or CR_NONE. A majority always takes in the median. */
+static uint32_t majority_rank(const float *kept, size_t count)
+{
+    double median = median_of_measured(kept, count);
+    size_t votes = 0;
+    for (size_t i = 0; i < count; i++)
+        votes += kept[i] == median;
+    return median >= 0 && 2 * votes > count ? (uint32_t)median : CR_NONE;
+}
+
+/* The history has a column for each median figure, then one for each item's last rank. */
 static cr_status append_medians(cr_timings *into, const cr_timings *from, cr_error *error)
 {
     size_t columns = 3 * (size_t)into->item_count + 4 * (size_t)into->rank_count;
-    size_t fitting = HISTORY_BYTES / sizeof(float) / CR_MAX(columns, 1);
+    size_t all_columns = columns + into->item_count;
+    size_t fitting = HISTORY_BYTES / sizeof(float) / CR_MAX(all_columns, 1);
     size_t room = CR_MIN(CR_MAX(fitting, FEWEST_KEPT_LAUNCHES), MOST_KEPT_LAUNCHES);
     if (!into->history) {
-        into->history = cr_calloc(columns * room, sizeof *into->history);
+        into->history = cr_calloc(all_columns * room, sizeof *into->history);
         if (!into->history)
             return cr_out_of_memory(error);
         into->history_count = into->launch_count > 0;
         for (size_t column = 0; column < columns; column++)
             into->history[column * room] = (float)*median_figure(into, column);
+        for (uint32_t i = 0; i < into->item_count; i++)
+            into->history[(columns + i) * room] = kept_rank(into->items[i].last_rank);
     }
     size_t slot = into->history_count++ % room;
     for (size_t column = 0; column < columns; column++) {
         float *kept = into->history + column * room;
         kept[slot] = (float)*median_figure(from, column);
         *median_figure(into, column) = median_of_measured(kept, CR_MIN(into->history_count, room));
+    }
+    for (uint32_t i = 0; i < into->item_count; i++) {
+        float *kept = into->history + (columns + i) * room;
+        kept[slot] = kept_rank(from->items[i].last_rank);
+        into->items[i].last_rank = majority_rank(kept, CR_MIN(into->history_count, room));
     }
     return CR_OK;
 }

@@ -119,6 +119,24 @@ static void launches_add_up_and_the_worse_outcome_stands(void **state)
     cr_results_free(empty);
 }
 
+static void the_last_rank_is_the_one_that_most_launches_name(void **state)
+{
+    (void)state;
+    fake_run run = fake_defaults();
+    run.late_ns = 2000000;
+    run.late_rank = 2;
+    cr_results *all = fake_results(&run);
+    const uint32_t late[] = {0, 2, 2, 3, 3}, named[] = {CR_NONE, 2, 2, 2, CR_NONE};
+    for (size_t i = 0; i < CR_COUNT_OF(late); i++) {
+        run.late_rank = late[i];
+        cr_results *launch = fake_results(&run);
+        require_ok(cr_results_append(all, launch, &error));
+        require(all->timings.items[0].last_rank == named[i] && all->timings.items[1].last_rank == CR_NONE);
+        cr_results_free(launch);
+    }
+    cr_results_free(all);
+}
+
 static void results_without_a_pass_render_in_every_format(void **state)
 {
     (void)state;
@@ -138,6 +156,7 @@ int main(void)
         cmocka_unit_test(decoding_gives_back_what_was_encoded),
         cmocka_unit_test(damaged_results_are_refused_or_safe_to_render),
         cmocka_unit_test(launches_add_up_and_the_worse_outcome_stands),
+        cmocka_unit_test(the_last_rank_is_the_one_that_most_launches_name),
         cmocka_unit_test(results_without_a_pass_render_in_every_format),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
