@@ -65,8 +65,15 @@ def test_two_results_show_the_comparison(browser, show):
     show({"launches": 8}, {"launches": 8, "slow_class": 1, "slow": 20, "algo": "Tree"})
     assert browser.texts("dd")[0].startswith("regression: all_gather float32 8 KiB")
     assert "NCCL_ALGO: from Ring to Tree" in browser.texts("dd")
-    assert browser.texts("#gate tr:has(b.regression) td:nth-child(5)") == ["+20.0%"]
+    assert browser.texts("#gate tr:has(b.regression) td:nth-child(6)") == ["+20.0%"]
     assert len(browser.texts("#bandwidth circle[fill=none]")) == 4
+
+
+def test_a_rows_verdict_shows_without_scrolling(browser, show):
+    many = {"classes": 40, "launches": 12}
+    show(many, many | {"slow_class": 2, "slow": 30})
+    right = "document.querySelector('{}').getBoundingClientRect().right"
+    assert browser.evaluate(right.format("#gate b.regression")) < 700
 
 
 @pytest.mark.parametrize("name", HOSTILE_NAMES)

@@ -94,6 +94,7 @@ function gateTable({ gate, gateCount }) {
     const reach = Math.max(1, 2 * Math.min(...gate.map((row) => row.limit_percent)), ...gate.flatMap(spread));
     const table = sortableTable(gate, [
         ["class", "name"],
+        ["verdict", "verdict", (verdict) => html("b", { class: verdict }, verdict)],
         ["share", "share_percent", shareText],
         ["old", "old_us", timeText],
         ["new", "new_us", timeText],
@@ -102,7 +103,6 @@ function gateTable({ gate, gateCount }) {
         ["at most", "high_percent", changeText],
         ["limit", "limit_percent", changeText],
         ["interval", "change_percent", (_, row) => intervalBar(row, reach)],
-        ["verdict", "verdict", (verdict) => html("b", { class: verdict }, verdict)],
     ]);
     const which = gate.length < gateCount ? ` The ${countText(gate.length)} worst of ${countText(gateCount)} rows.` : "";
     return section("gate", "Comparison", `A row passes when its whole interval is left of the dashed limit.${which}`, table);
