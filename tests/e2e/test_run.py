@@ -172,3 +172,12 @@ def test_ranks_confined_to_fewer_cores_than_the_host_has_are_noted(small):
     words = ("run", "--backend", "mpi", small, "--json", "--iters", 1)
     notes = execute("taskset", "-c", core, PROGRAM, *words).expect().json["notes"]
     assert any("4 ranks share 1 core," in note for note in notes)
+
+
+@pytest.mark.parametrize("form", ["-o {}", "-o{}", "--output {}", "--out={}"])
+def test_the_command_that_reproduces_a_fault_spares_the_results(small, tmp_path, form):
+    words = form.format(tmp_path / "results").split()
+    verify = MPI.run(small, *words, "--inject", "flip", "--json").expect(3).json["verify"]
+    assert verify["reproduce"].startswith(
+        f"collreplay run --backend mpi {small} --inject flip --json --seed "
+    )

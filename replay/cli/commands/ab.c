@@ -117,8 +117,6 @@ static void list_shared_words(int argc, char **argv, char **words)
     for (int i = 1; i < argc; i++)
         if (is_own_option(argv[i]))
             i += !strchr(argv[i], '=');
-        else if (strncmp(argv[i], "-o", 2) == 0) /* that command must not overwrite the results */
-            i += !argv[i][2];
         else
             *words++ = argv[i];
 }

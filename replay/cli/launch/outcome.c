@@ -24,6 +24,16 @@ static bool append_shell_word(char *text, size_t size, const char *word)
     return fits && append(text, size, "'", 1);
 }
 
+/* How many words from here name the results file, which the command must not overwrite. */
+static size_t output_words(char *const *word)
+{
+    size_t length = strcspn(*word, "=");
+    bool is_short = strncmp(*word, "-o", 2) == 0;
+    if (!is_short && (length < strlen("--ou") || strncmp(*word, "--output", length) != 0))
+        return 0;
+    return (*word)[is_short ? 2 : length] || !word[1] ? 1 : 2;
+}
+
 static void write_reproduction(const cr_run *run, cr_results *results)
 {
     cr_verdict *verdict = &results->verdict;
@@ -34,6 +44,10 @@ static void write_reproduction(const cr_run *run, cr_results *results)
              verdict->failure_count ? verdict->failures[0].pass : run->options.job.first_pass);
     bool tail_is_due = true;
     for (char *const *word = run->options.words; fits && *word; word++) {
+        if (tail_is_due && output_words(word)) {
+            word += output_words(word) - 1;
+            continue;
+        }
         if (tail_is_due && strcmp(*word, "--") == 0) /* no option counts after this */
             tail_is_due = !append(text, size, tail, strlen(tail));
         fits = append_shell_word(text, size, *word);
