@@ -1,4 +1,5 @@
-/* Explains wrong elements, by holding them against what known faults would leave. No verdict depends on it. */
+/* Explains wrong elements, by holding them against what known faults would leave. No verdict depends on it.
+ */
 #ifndef CR_VERIFY_DIAGNOSE_H
 #define CR_VERIFY_DIAGNOSE_H
 

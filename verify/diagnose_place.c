@@ -146,7 +146,8 @@ static bool is_earlier_pass(const cr_sample *sample, cr_failure *failure)
     for (int back = 1; back <= NEAR_PASSES; back++) {
         cr_part earlier = cr_part_moved(sample->part, 0, -back);
         if (found_at(sample, own_position(sample, &earlier), failure)) {
-            cr_failure_say(failure, back == 1 ? "the result of the previous pass" : "the result of an earlier pass");
+            cr_failure_say(failure,
+                           back == 1 ? "the result of the previous pass" : "the result of an earlier pass");
             return true;
         }
     }
@@ -192,7 +193,8 @@ static bool is_other_op(const cr_sample *sample, cr_failure *failure)
 {
     uint32_t index = sample->call->index;
     for (uint32_t away = 1; away <= NEAR_CALLS; away++)
-        if ((away <= index && is_call(sample, index - away, failure)) || is_call(sample, index + away, failure))
+        if ((away <= index && is_call(sample, index - away, failure)) ||
+            is_call(sample, index + away, failure))
             return true;
     for (int ops = -NEAR_OPS; ops <= NEAR_OPS; ops++) {
         cr_part other = cr_part_moved(sample->part, ops, 0);

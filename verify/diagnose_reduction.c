@@ -5,9 +5,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_INPUTS = 1 << 22, LEAST_BITS = 24, BOOL_HIT_BITS = 4 };
+enum {
+    MOST_INPUTS = 1 << 22,
+    LEAST_BITS = 24,
+    BOOL_HIT_BITS = 4
+};
 
-typedef enum { DROPPED, DOUBLED, GUESS_COUNT } guess;
+typedef enum {
+    DROPPED,
+    DOUBLED,
+    GUESS_COUNT
+} guess;
 
 typedef struct {
     cr_value input, others;
@@ -23,7 +31,8 @@ static void score_element(const cr_sample *sample, const cr_recipe *recipe, uint
     cr_turn turn = cr_pattern_turn(&recipe->pattern, position);
     cr_value before = cr_reduction_identity(reduction), after = before;
     for (uint32_t member = 0; member < reduction->size; member++) {
-        members[member].input = cr_reduction_prepare(reduction, cr_pattern_input(&recipe->pattern, &turn, member));
+        members[member].input =
+            cr_reduction_prepare(reduction, cr_pattern_input(&recipe->pattern, &turn, member));
         members[member].others = before;
         before = cr_reduction_combine(reduction, before, members[member].input);
     }
@@ -38,7 +47,8 @@ static void score_element(const cr_sample *sample, const cr_recipe *recipe, uint
         };
         after = cr_reduction_combine(reduction, after, record->input);
         for (int i = 0; i < GUESS_COUNT; i++) {
-            bool fits = cr_element_distance(cr_reduction_finish(reduction, totals[i]), actual) <= recipe->tolerance;
+            bool fits =
+                cr_element_distance(cr_reduction_finish(reduction, totals[i]), actual) <= recipe->tolerance;
             record->hits[i] += fits && is_wrong;
             record->misses[i] += !fits;
         }
@@ -69,7 +79,8 @@ static bool name_member(const cr_sample *sample, const member_record *members, c
     int64_t bits = CR_MAX(cr_dtype_value_bits(part->shape->dtype), BOOL_HIT_BITS);
     if (score(&members[best], fault) * bits < LEAST_BITS)
         return false;
-    cr_failure_say(failure, "the %s %s ", cr_redop_names[part->shape->redop], fault == DROPPED ? "lacks" : "counts");
+    cr_failure_say(failure, "the %s %s ", cr_redop_names[part->shape->redop],
+                   fault == DROPPED ? "lacks" : "counts");
     if (equals) {
         cr_failure_say(failure, "one member");
     } else {

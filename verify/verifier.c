@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <uthash.h>
 
-enum { GUARD_TILE = 0 };
+enum {
+    GUARD_TILE = 0
+};
 
 typedef struct {
     cr_pattern_key pattern;

@@ -30,6 +30,9 @@ static inline const cr_recipe *cr_verifier_recipe(const cr_verifier *verifier, c
 }
 
 /* A check's tag is its cr_region, and for a guard also this if it fences the input. */
-enum { CR_TAG_REGION = 3, CR_TAG_INPUT_GUARD = 4 };
+enum {
+    CR_TAG_REGION = 3,
+    CR_TAG_INPUT_GUARD = 4
+};
 
 #endif

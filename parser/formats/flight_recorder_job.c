@@ -34,7 +34,8 @@ static cr_status count_users(census *all, const cr_source *source, uint32_t worl
     const cr_group_table *own = &source->traces->groups;
     for (uint32_t i = 0, index; i < own->count; i++) {
         if (i == ((const cr_dump *)source->state)->default_group && !own->items[i].has_members)
-            CR_TRY(cr_group_table_add_strided(&all->groups, own->items[i].name, 0, 1, world_size, &index, error));
+            CR_TRY(cr_group_table_add_strided(&all->groups, own->items[i].name, 0, 1, world_size, &index,
+                                              error));
         else
             CR_TRY(cr_group_table_add_copy(&all->groups, &own->items[i], &index, error));
         if (!CR_RESERVE(all->users, all->user_capacity, all->groups.count))
@@ -62,7 +63,8 @@ static cr_status complete_groups(const census *all, cr_rank_trace *trace, cr_err
 }
 
 /* gloo's dumps list no members. */
-static cr_status find_members(census *all, cr_source *sources, size_t count, uint32_t world_size, cr_error *error)
+static cr_status find_members(census *all, cr_source *sources, size_t count, uint32_t world_size,
+                              cr_error *error)
 {
     bool assumed = false;
     for (size_t i = 0; i < count; i++)
@@ -85,8 +87,9 @@ static cr_status find_members(census *all, cr_source *sources, size_t count, uin
             continue;
         CR_TRY(complete_groups(all, sources[i].traces, error));
         if (assumed)
-            CR_TRY(cr_notes_add(&sources[i].traces->notes, error,
-                                "where the dumps list no members, a group is taken to be the ranks that use it"));
+            CR_TRY(cr_notes_add(
+                &sources[i].traces->notes, error,
+                "where the dumps list no members, a group is taken to be the ranks that use it"));
     }
     return CR_OK;
 }

@@ -11,7 +11,8 @@ static bool sniff(cr_view head)
 {
     size_t kind_bytes = strlen(cr_schedule_file_type.kind);
     return head.size >= CR_CONTAINER_MAGIC_BYTES && cr_container_has_magic(head.data, head.size) &&
-           memcmp(head.data + CR_CONTAINER_MAGIC_BYTES - kind_bytes, cr_schedule_file_type.kind, kind_bytes) == 0;
+           memcmp(head.data + CR_CONTAINER_MAGIC_BYTES - kind_bytes, cr_schedule_file_type.kind,
+                  kind_bytes) == 0;
 }
 
 static cr_status read_file(cr_source *source, cr_error *error)

@@ -50,8 +50,9 @@ static phrase op_at(const cr_rank_trace *trace, uint32_t index)
     phrase out;
     cr_trace_op op = cr_rank_trace_op(trace, index);
     bool batch = op.flags & CR_OP_BATCHED_WITH_NEXT;
-    snprintf(out.text, sizeof out.text, "%s %" PRId64 " on group %.100s", batch ? "batch" : cr_kinds[op.kind].name,
-             op.sequence, op.group == CR_NONE ? "?" : trace->groups.items[op.group].name);
+    snprintf(out.text, sizeof out.text, "%s %" PRId64 " on group %.100s",
+             batch ? "batch" : cr_kinds[op.kind].name, op.sequence,
+             op.group == CR_NONE ? "?" : trace->groups.items[op.group].name);
     return out;
 }
 
@@ -86,12 +87,12 @@ static cr_status tell_mismatch(analysis *a, const cr_stall *stall)
 {
     const cr_rank_trace *odd = a->stalls.ranks[stall->odd.ranks[0]].trace;
     const cr_rank_trace *other = a->stalls.ranks[stall->other_rank].trace;
-    return cr_findings_add(a->findings, CR_FINDING_MISMATCH, stall->odd.ranks, stall->odd.count, true, a->error,
-                           "%s: %s has not ended, and the ranks disagree on it: rank %" PRIu32
-                           " calls %s, but rank %" PRIu32 " calls %s",
-                           cr_rank_trace_place(odd, stall->odd_index).text, op_at(stall->trace, stall->index).text,
-                           odd->rank, shape_at(odd, stall->odd_index).text, other->rank,
-                           shape_at(other, stall->other_index).text);
+    return cr_findings_add(
+        a->findings, CR_FINDING_MISMATCH, stall->odd.ranks, stall->odd.count, true, a->error,
+        "%s: %s has not ended, and the ranks disagree on it: rank %" PRIu32 " calls %s, but rank %" PRIu32
+        " calls %s",
+        cr_rank_trace_place(odd, stall->odd_index).text, op_at(stall->trace, stall->index).text, odd->rank,
+        shape_at(odd, stall->odd_index).text, other->rank, shape_at(other, stall->other_index).text);
 }
 
 /* For ranks that are in an op and wait for nobody. */
@@ -99,13 +100,15 @@ static cr_status tell_stuck(analysis *a, const cr_stall *stall, bool suspect)
 {
     phrase why = {"though no rank is missing from it; look at the network and the devices"};
     if (stall->passed.count)
-        snprintf(why.text, sizeof why.text, "which %.128s ended; look at the device", ranks_in(&stall->passed).text);
+        snprintf(why.text, sizeof why.text, "which %.128s ended; look at the device",
+                 ranks_in(&stall->passed).text);
     else if (!stall->group)
         why = (phrase){"whose members no dump lists"};
-    return cr_findings_add(a->findings, CR_FINDING_HANG, stall->here.ranks, stall->here.count, suspect, a->error,
-                           "%s: %s %s not ended %s, %s", cr_rank_trace_place(stall->trace, stall->index).text,
-                           ranks_in(&stall->here).text, verb(&stall->here, "has", "have"),
-                           op_at(stall->trace, stall->index).text, why.text);
+    return cr_findings_add(a->findings, CR_FINDING_HANG, stall->here.ranks, stall->here.count, suspect,
+                           a->error, "%s: %s %s not ended %s, %s",
+                           cr_rank_trace_place(stall->trace, stall->index).text, ranks_in(&stall->here).text,
+                           verb(&stall->here, "has", "have"), op_at(stall->trace, stall->index).text,
+                           why.text);
 }
 
 static cr_status tell_absent(analysis *a, bool with_dump)
@@ -118,11 +121,12 @@ static cr_status tell_absent(analysis *a, bool with_dump)
             status = cr_rank_set_add(&absent, stall->here.ranks, 1, a->error);
     }
     if (status == CR_OK && absent.count)
-        status = cr_findings_add(a->findings, with_dump ? CR_FINDING_HANG : CR_FINDING_MISSING_RANKS, absent.ranks,
-                                 absent.count, true, a->error, "others wait for %s, which %s %s", ranks_in(&absent).text,
-                                 verb(&absent, "has", "have"),
-                                 with_dump ? "no op under way; look at what the program is doing on the host"
-                                           : "no dump; the process may have died");
+        status =
+            cr_findings_add(a->findings, with_dump ? CR_FINDING_HANG : CR_FINDING_MISSING_RANKS, absent.ranks,
+                            absent.count, true, a->error, "others wait for %s, which %s %s",
+                            ranks_in(&absent).text, verb(&absent, "has", "have"),
+                            with_dump ? "no op under way; look at what the program is doing on the host"
+                                      : "no dump; the process may have died");
     cr_rank_set_free(&absent);
     return status;
 }
@@ -179,8 +183,9 @@ static cr_status tell_cycle(analysis *a, uint32_t first)
         const cr_stall *stall = &a->stalls.items[at];
         fewest = CR_MIN(fewest, stall->here.count);
         if (steps++ < MOST_CYCLE_STEPS_TOLD)
-            used += (size_t)snprintf(story + used, sizeof story - used, "%s%.128s %s in %.160s for %.128s", used ? "; " : "",
-                                     ranks_in(&stall->here).text, verb(&stall->here, "waits", "wait"),
+            used += (size_t)snprintf(story + used, sizeof story - used, "%s%.128s %s in %.160s for %.128s",
+                                     used ? "; " : "", ranks_in(&stall->here).text,
+                                     verb(&stall->here, "waits", "wait"),
                                      op_at(stall->trace, stall->index).text, ranks_in(&stall->awaited).text);
     } while ((at = next_stall(a, at)) != first);
     size_t count = 0;
@@ -190,7 +195,8 @@ static cr_status tell_cycle(analysis *a, uint32_t first)
             a->queue[count++] = here->ranks[i];
     } while ((at = next_stall(a, at)) != first);
     return cr_findings_add(a->findings, CR_FINDING_CYCLE, a->queue, count, true, a->error,
-                           "ranks wait for each other: %s%s", story, steps > MOST_CYCLE_STEPS_TOLD ? "; ..." : "");
+                           "ranks wait for each other: %s%s", story,
+                           steps > MOST_CYCLE_STEPS_TOLD ? "; ..." : "");
 }
 
 static cr_status tell_cycles(analysis *a)

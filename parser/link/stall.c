@@ -20,7 +20,8 @@ static bool is_in(const cr_rank_trace *trace, const cr_trace_op *op, const cr_tr
 }
 
 /* NULL if no dump gives its members. */
-static const cr_trace_group *group_of(const cr_stalls *stalls, const cr_rank_trace *trace, const cr_trace_op *op)
+static const cr_trace_group *group_of(const cr_stalls *stalls, const cr_rank_trace *trace,
+                                      const cr_trace_op *op)
 {
     if (op->group == CR_NONE)
         return NULL;
@@ -102,7 +103,8 @@ static cr_status sort_members(cr_stalls *stalls, uint32_t number, int64_t sequen
     cr_rank_set members = {0};
     size_t holder_count = 0;
     cr_status status = CR_OK;
-    for (uint32_t member = 0; member < stall->group->size && status == CR_OK && !stall->group->listed; member++)
+    for (uint32_t member = 0; member < stall->group->size && status == CR_OK && !stall->group->listed;
+         member++)
         status = cr_rank_set_add(&members, &(uint32_t){cr_trace_group_rank(stall->group, member)}, 1, error);
     if (stall->group->listed)
         status = cr_rank_set_add(&members, stall->group->listed, stall->group->size, error);
@@ -111,14 +113,18 @@ static cr_status sort_members(cr_stalls *stalls, uint32_t number, int64_t sequen
         struct cr_rank_position *position = &stalls->ranks[rank];
         progress found = progress_in(position->trace, stall->group, sequence);
         if (found.index != CR_NONE)
-            holders[holder_count++] = (holder){rank, found.index, cr_rank_trace_op(position->trace, found.index)};
+            holders[holder_count++] =
+                (holder){rank, found.index, cr_rank_trace_op(position->trace, found.index)};
         if (position->stall == number)
             continue;
         bool here = !found.passed && found.index != CR_NONE && position->stall == CR_NONE &&
                     position->oldest == found.index;
         if (here)
             position->stall = number;
-        status = cr_rank_set_add(here ? &stall->here : found.passed ? &stall->passed : &stall->awaited, &rank, 1, error);
+        status = cr_rank_set_add(here           ? &stall->here
+                                 : found.passed ? &stall->passed
+                                                : &stall->awaited,
+                                 &rank, 1, error);
     }
     cr_rank_set_free(&members);
     return status == CR_OK ? find_odd(stall, holders, holder_count, error) : status;
@@ -130,8 +136,8 @@ static uint32_t peer_of(const cr_trace_op *op, const cr_trace_group *group)
 }
 
 /* The other end of `op` among the ops that the peer stands at, or CR_NONE. */
-static uint32_t other_end(const struct cr_rank_position *peer, const cr_trace_op *op, const cr_trace_group *group,
-                          uint32_t rank)
+static uint32_t other_end(const struct cr_rank_position *peer, const cr_trace_op *op,
+                          const cr_trace_group *group, uint32_t rank)
 {
     for (uint32_t index = peer->oldest; peer->trace && index < peer->trace->op_count; index++) {
         cr_trace_op other = cr_rank_trace_op(peer->trace, index);
@@ -155,7 +161,8 @@ static cr_status sort_peers(const cr_stalls *stalls, cr_stall *stall, cr_error *
             CR_TRY(cr_rank_set_add(&stall->awaited, &peer, 1, error));
         bool batched = op.flags & CR_OP_BATCHED_WITH_NEXT;
         if (match != CR_NONE && op.kind == CR_SEND && !batched && index == stall->index) {
-            holder ends[2] = {{rank, index, op}, {peer, match, cr_rank_trace_op(stalls->ranks[peer].trace, match)}};
+            holder ends[2] = {{rank, index, op},
+                              {peer, match, cr_rank_trace_op(stalls->ranks[peer].trace, match)}};
             ends[1].op.kind = CR_SEND;
             ends[1].op.in_elems = ends[1].op.out_elems;
             if (peer < rank) {
@@ -187,8 +194,8 @@ static cr_status add_stall(cr_stalls *stalls, uint32_t rank, cr_error *error)
     if (cr_kind_is_p2p(op.kind))
         return sort_peers(stalls, stall, error);
     holder *holders = cr_calloc(stall->group->size, sizeof *holders);
-    cr_status status =
-        holders ? sort_members(stalls, position->stall, op.sequence, holders, error) : cr_out_of_memory(error);
+    cr_status status = holders ? sort_members(stalls, position->stall, op.sequence, holders, error)
+                               : cr_out_of_memory(error);
     free(holders);
     return status;
 }
@@ -199,7 +206,8 @@ static cr_status merge_groups(cr_stalls *stalls, const cr_rank_trace *trace, cr_
     for (uint32_t i = 0, index; i < trace->groups.count; i++) {
         const cr_trace_group *group = &trace->groups.items[i];
         CR_TRY(cr_group_table_add_copy(&stalls->groups, group, &index, error));
-        for (uint32_t member = group->listed ? 0 : group->size - 1; group->has_members && member < group->size; member++)
+        for (uint32_t member = group->listed ? 0 : group->size - 1;
+             group->has_members && member < group->size; member++)
             stalls->world_size = CR_MAX(stalls->world_size, cr_trace_group_rank(group, member) + 1);
     }
     return CR_OK;
@@ -217,7 +225,8 @@ cr_status cr_stalls_find(const cr_rank_trace *traces, size_t trace_count, cr_sta
     for (uint32_t rank = 0; rank < stalls->world_size; rank++)
         stalls->ranks[rank] = (struct cr_rank_position){NULL, CR_NONE, CR_NONE};
     for (size_t i = 0; i < trace_count; i++)
-        stalls->ranks[traces[i].rank] = (struct cr_rank_position){&traces[i], oldest_unfinished(&traces[i]), CR_NONE};
+        stalls->ranks[traces[i].rank] =
+            (struct cr_rank_position){&traces[i], oldest_unfinished(&traces[i]), CR_NONE};
     for (uint32_t rank = 0; rank < stalls->world_size; rank++)
         if (stalls->ranks[rank].stall == CR_NONE)
             CR_TRY(add_stall(stalls, rank, error));

@@ -14,7 +14,7 @@ typedef struct {
     cr_rank_set here;
     cr_rank_set awaited; /* members or peers that have neither reached the op nor passed it */
     cr_rank_set passed;
-    cr_rank_set odd;    /* members whose op is not the majority's, or all if there is no majority */
+    cr_rank_set odd;     /* members whose op is not the majority's, or all if there is no majority */
     uint32_t other_rank; /* with `odd`: one whose op differs from the first of them, and that op */
     uint32_t odd_index, other_index;
 } cr_stall;
@@ -24,7 +24,7 @@ typedef struct {
     struct cr_rank_position {
         const cr_rank_trace *trace;
         uint32_t oldest, stall;
-    } *ranks;
+    } * ranks;
     cr_stall *items;
     uint32_t count;
     cr_group_table groups;

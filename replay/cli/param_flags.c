@@ -54,7 +54,8 @@ static const char exact[] = "inputs are chosen so that results are exact";
 static const char by_mpi[] = "ranks meet through MPI";
 static const char no_levels[] = "notes and errors always go to standard error";
 static const char no_quantising[] = "data are never quantised";
-static const char no_profiler[] = "PyTorch's profiler is not there; use -o and 'report --format perfetto', or nsys";
+static const char no_profiler[] =
+    "PyTorch's profiler is not there; use -o and 'report --format perfetto', or nsys";
 static const char no_loggers[] = "Python loggers cannot be loaded; use --json or -o";
 
 #define AS_ROW(name, takes_value, allowed, reason) {name, allowed, reason},

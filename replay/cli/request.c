@@ -5,7 +5,6 @@
 #include "replay/cli/render_options.h"
 #include "replay/cli/trace_options.h"
 
-
 static error_t parse(int key, char *text, struct argp_state *state)
 {
     cr_request *asked = state->input;

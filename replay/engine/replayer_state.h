@@ -18,8 +18,8 @@ struct cr_replayer {
     cr_checking *checking; /* NULL if nothing is verified */
     cr_injector *injector; /* NULL if nothing is planted */
     cr_fault fault;
-    cr_work *work;         /* by unit */
-    uint64_t *times;       /* as sent to rank 0: the step's, then each unit's, then each unit's start */
+    cr_work *work;   /* by unit */
+    uint64_t *times; /* as sent to rank 0: the step's, then each unit's, then each unit's start */
     bool arena_is_clear;
 };
 

@@ -20,8 +20,9 @@ static void emit_splits(writer *self, const char *key, const cr_shape *shape, ui
 {
     cr_emit_open(&self->json, key, '[');
     for (uint32_t other = 0; other < self->schedule->groups[shape->group].size; other++)
-        cr_emit_count(&self->json, NULL,
-                      cr_shape_shard_elems(self->schedule, shape, sent ? member : other, sent ? other : member));
+        cr_emit_count(
+            &self->json, NULL,
+            cr_shape_shard_elems(self->schedule, shape, sent ? member : other, sent ? other : member));
     cr_emit_close(&self->json, ']');
 }
 
@@ -39,9 +40,11 @@ static void emit_entry(writer *self, uint32_t rank, const cr_call *call)
     if (shape->kind != CR_BARRIER) {
         bool transfer = shape->kind == CR_SEND;
         cr_emit_count(json, "in_msg_size",
-                      transfer ? shape->elems : cr_shape_in_elems(self->schedule, shape, shape->kind, member));
+                      transfer ? shape->elems
+                               : cr_shape_in_elems(self->schedule, shape, shape->kind, member));
         cr_emit_count(json, "out_msg_size",
-                      transfer ? shape->elems : cr_shape_out_elems(self->schedule, shape, shape->kind, member));
+                      transfer ? shape->elems
+                               : cr_shape_out_elems(self->schedule, shape, shape->kind, member));
         cr_emit_text(json, "dtype", cr_dtypes[shape->dtype].name);
     }
     if (has_splits) {
