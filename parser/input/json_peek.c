@@ -14,9 +14,14 @@ static const uint8_t *skip_spaces(const uint8_t *at, const uint8_t *end)
 /* From an opening quote to its closing one, or to `end`. */
 static const uint8_t *closing_quote(const uint8_t *at, const uint8_t *end)
 {
-    for (at++; at < end && *at != '"'; at++)
-        at += *at == '\\' && at + 1 < end;
-    return at;
+    while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {
+        const uint8_t *escapes = at;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((at - escapes) % 2 == 0)
+            return at;
+    }
+    return end;
 }
 
 /* To the comma or brace after a value that is no string, or to the next key where the comma is missing. */

@@ -21,10 +21,11 @@ static cr_status find_place(MPI_Comm comm, uint32_t *rank, uint32_t *size, cr_er
 
 cr_status cr_world_open(cr_world *world, cr_live_position *position, cr_error *error)
 {
-    int provided;
     *world = (cr_world){.all = MPI_COMM_WORLD, .position = position};
     position->meetings++;
-    CR_MPI(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided));
+    /* Other threads never call MPI. Declaring them, even as MPI_THREAD_FUNNELED, makes Open MPI lock in every
+     * op. */
+    CR_MPI(MPI_Init(NULL, NULL));
     CR_MPI(MPI_Comm_set_errhandler(world->all, MPI_ERRORS_RETURN));
     CR_TRY(find_place(world->all, &world->rank, &world->size, error));
     CR_MPI(MPI_Comm_split_type(world->all, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &world->host));

@@ -309,18 +309,23 @@ void cr_mpi_lanes_begin_pass(cr_mpi_lanes *self, cr_pass *pass)
     self->issued = self->ended = self->evidence_count = 0;
     atomic_store_explicit(&self->progress->ended, 0, memory_order_relaxed);
     self->pass = pass;
+    self->just_now_ns = 0;
     self->pass_start_ns = cr_now_ns();
 }
 
 /* The commonest case, a blocking call with nothing else in flight, needs no queue. */
-static cr_status run_alone(cr_mpi_lanes *self, lane *l, cr_error *error)
+static cr_status run_alone(cr_mpi_lanes *self, lane *l, uint64_t just_now_ns, cr_error *error)
 {
-    self->issued++;
+    uint32_t unit = self->issued++;
     self->unstarted++;
     begin_calls(l);
-    start_timing(self, l);
+    l->start_ns = just_now_ns;
+    if (!just_now_ns)
+        start_timing(self, l);
     while (l->phase == CALLING)
         CR_TRY(drive_calls(self, l, error));
+    if (self->pass->unit_ns)
+        self->just_now_ns = l->start_ns + self->pass->unit_ns[unit];
     end_unit(self, l);
     return CR_OK;
 }
@@ -329,11 +334,13 @@ cr_status cr_mpi_lanes_issue(cr_mpi_lanes *self, uint32_t unit, const cr_work *w
 {
     const cr_unit *planned = unit_at(self, unit);
     lane *l = &self->lanes[planned->lane];
+    uint64_t just_now_ns = planned->gap_ns > 0 ? 0 : self->just_now_ns;
+    self->just_now_ns = 0;
     if (planned->gap_ns > 0)
         CR_TRY(keep_gap(self, planned, error));
     bool blocks = cr_mpi_blocks(self->job->plan, planned);
     if (blocks && !work && self->busy_count == 0)
-        return run_alone(self, l, error);
+        return run_alone(self, l, just_now_ns, error);
 
     /* A blocking call would keep us from making an earlier unit's calls, which a peer may need first. */
     while (blocks && self->unstarted > 0)
@@ -349,6 +356,7 @@ cr_status cr_mpi_lanes_issue(cr_mpi_lanes *self, uint32_t unit, const cr_work *w
 
 cr_status cr_mpi_lanes_wait(cr_mpi_lanes *self, uint32_t unit, cr_error *error)
 {
+    self->just_now_ns = 0;
     while (!has_ended(self, unit))
         CR_TRY(advance(self, error));
     return CR_OK;

@@ -20,6 +20,9 @@ typedef struct {
     uint32_t evidence_count;
     cr_pass *pass;
     uint64_t pass_start_ns;
+    /* The stop time of a blocking call that nothing has followed yet, or 0. It is the start time of one that
+     * follows at once, since reading the clock costs a tenth of a small op. */
+    uint64_t just_now_ns;
 } cr_mpi_lanes;
 
 /* `self` starts as zeros. The other arguments outlive it. Free it after a failure too. */

@@ -5,6 +5,9 @@ import pytest
 from harness import DOUBLE, MPI, double_backend
 from tracegen import Trace
 
+# Tests run side by side, so a rank that waits must leave its core to the others.
+os.environ.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
+
 
 @pytest.fixture
 def corpus():

@@ -29,8 +29,7 @@ class Outcome:
 
 
 def environment(more: dict[str, str] | None = None) -> dict[str, str]:
-    # Tests run side by side, so a rank that waits must leave its core to the others.
-    return {"OMPI_MCA_mpi_yield_when_idle": "1", **os.environ, **(more or {})}
+    return {**os.environ, **(more or {})}
 
 
 def execute(*command: object, env: dict[str, str] | None = None, limit_s: float = 300) -> Outcome:
