@@ -67,16 +67,11 @@ def stored(trace: Path, runs: int) -> Iterator[Row]:
 
 
 def slowed(trace: Path, runs: int, percent: int) -> list[Any]:
-    """The delay follows the class's latest time, since a shared machine's speed moves."""
-    launches = MPI.run(trace, "--launches", 9, "--iters", 100, "--json").expect().json
-    position = launches["classes"].index(slowed_class(launches))
-    class_us = median(launch["class_us"][position] for launch in launches["launches"])
-    verdicts = []
-    for _ in range(runs):
-        fault = f"--inject delay:kind={SLOWED},ms={class_us * percent / 100 / 1000:.6f}"
-        verdicts.append(verdict_of("ab", trace, *MPI.options, "--new-args", fault))
-        class_us = slowed_class(verdicts[-1])["old_us"]
-    return verdicts
+    library = ("--new-env", f"LD_PRELOAD={PROGRAMS / 'libslow_all_gather.so'}")
+    return [
+        verdict_of("ab", trace, *MPI.options, *library, "--new-env", f"SLOWER_PERCENT={percent}")
+        for _ in range(runs)
+    ]
 
 
 def slowdowns(trace: Path, runs: int) -> Iterator[Row]:
@@ -116,10 +111,10 @@ def straggler(trace: Path, runs: int) -> Iterator[Row]:
 def gate(plan: Plan) -> Iterator[Row]:
     """Five repeats give 30 runs of `ab` unchanged, and 20 of the rest. Verdicts go to standard error."""
     trace = four_classes(plan)
-    yield from straggler(trace, 4 * plan.repeats)
+    yield from unchanged(trace, 6 * plan.repeats)
     yield from slowdowns(trace, 4 * plan.repeats)
     yield from stored(trace, 4 * plan.repeats)
-    yield from unchanged(trace, 6 * plan.repeats)
+    yield from straggler(trace, 4 * plan.repeats)
 
 
 def collecting(plan: Plan) -> Iterator[Row]:
