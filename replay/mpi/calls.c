@@ -329,6 +329,21 @@ int cr_mpi_start_piece(const cr_mpi_job *job, const cr_unit *unit, uint64_t piec
     }
 }
 
+bool cr_mpi_is_plain(const cr_mpi_job *job, const cr_unit *unit)
+{
+    const cr_action *action = &job->plan->actions[unit->first_action];
+    return cr_mpi_blocks(job->plan, unit) && cr_mpi_method_of(job, unit) == CR_MPI_WHOLE &&
+           action->elems <= piece_elems(job, action) && action->redop != CR_AVERAGE;
+}
+
+__attribute__((flatten)) int cr_mpi_call_plain(const cr_mpi_job *job, const cr_unit *unit)
+{
+    const cr_action *action = &job->plan->actions[unit->first_action];
+    cr_mpi_room unused = {0};
+    call c = resolve(job, action, &unused);
+    return start_whole(&c, 0, (int)action->elems);
+}
+
 void cr_mpi_finish(const cr_mpi_job *job, const cr_unit *unit, cr_progress *progress)
 {
     const cr_action *action = &job->plan->actions[unit->first_action];

@@ -57,6 +57,11 @@ void cr_mpi_room_fit(const cr_mpi_job *job, const cr_unit *unit, cr_mpi_room *ro
 int cr_mpi_start_piece(const cr_mpi_job *job, const cr_unit *unit, uint64_t piece, cr_mpi_room *room,
                        bool *last);
 
+/* Whether the unit is one blocking call on one buffer, with nothing to do before or after it. Such a unit
+ * may be run by cr_mpi_call_plain alone, which returns MPI's code. */
+bool cr_mpi_is_plain(const cr_mpi_job *job, const cr_unit *unit);
+int cr_mpi_call_plain(const cr_mpi_job *job, const cr_unit *unit);
+
 /* Completes the unit's result, once its last piece is over. */
 void cr_mpi_finish(const cr_mpi_job *job, const cr_unit *unit, cr_progress *progress);
 

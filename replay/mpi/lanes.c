@@ -56,7 +56,8 @@ cr_status cr_mpi_lanes_init(cr_mpi_lanes *self, const cr_mpi_job *job, const cr_
     self->busy = cr_calloc(plan->lane_count, sizeof *self->busy);
     self->next_on_lane = cr_calloc(plan->unit_count, sizeof *self->next_on_lane);
     self->work = cr_calloc(plan->unit_count, sizeof(const cr_work *));
-    if (!self->lanes || !self->busy || !self->next_on_lane || !self->work)
+    self->is_plain = cr_calloc(plan->unit_count, sizeof *self->is_plain);
+    if (!self->is_plain || !self->lanes || !self->busy || !self->next_on_lane || !self->work)
         return cr_out_of_memory(error);
 
     for (uint32_t i = 0; i < plan->lane_count; i++)
@@ -65,6 +66,7 @@ cr_status cr_mpi_lanes_init(cr_mpi_lanes *self, const cr_mpi_job *job, const cr_
         lane *l = &self->lanes[plan->units[unit].lane];
         self->next_on_lane[unit] = l->first;
         l->first = unit;
+        self->is_plain[unit] = cr_mpi_is_plain(job, &plan->units[unit]);
         cr_mpi_room_fit(job, &plan->units[unit], &l->room);
     }
     for (uint32_t i = 0; i < plan->lane_count; i++)
@@ -82,6 +84,7 @@ void cr_mpi_lanes_free(cr_mpi_lanes *self)
     }
     free(self->lanes);
     free(self->busy);
+    free(self->is_plain);
     free(self->next_on_lane);
     free((void *)self->work);
 }
@@ -313,19 +316,20 @@ void cr_mpi_lanes_begin_pass(cr_mpi_lanes *self, cr_pass *pass)
     self->pass_start_ns = cr_now_ns();
 }
 
-/* The commonest case, a blocking call with nothing else in flight, needs no queue. */
+/* The commonest case, a plain call with nothing else in flight, needs no queue. */
 static cr_status run_alone(cr_mpi_lanes *self, lane *l, uint64_t just_now_ns, cr_error *error)
 {
     uint32_t unit = self->issued++;
-    self->unstarted++;
-    begin_calls(l);
     l->start_ns = just_now_ns;
     if (!just_now_ns)
         start_timing(self, l);
-    while (l->phase == CALLING)
-        CR_TRY(drive_calls(self, l, error));
+    int code = cr_mpi_call_plain(self->job, unit_at(self, unit));
+    if (code != MPI_SUCCESS)
+        return call_failed(self, l, code, error);
+    stop_timing(self, l);
     if (self->pass->unit_ns)
         self->just_now_ns = l->start_ns + self->pass->unit_ns[unit];
+    self->ended = self->issued;
     end_unit(self, l);
     return CR_OK;
 }
@@ -338,10 +342,10 @@ cr_status cr_mpi_lanes_issue(cr_mpi_lanes *self, uint32_t unit, const cr_work *w
     self->just_now_ns = 0;
     if (planned->gap_ns > 0)
         CR_TRY(keep_gap(self, planned, error));
-    bool blocks = cr_mpi_blocks(self->job->plan, planned);
-    if (blocks && !work && self->busy_count == 0)
+    if (self->is_plain[unit] && !work && self->busy_count == 0)
         return run_alone(self, l, just_now_ns, error);
 
+    bool blocks = cr_mpi_blocks(self->job->plan, planned);
     /* A blocking call would keep us from making an earlier unit's calls, which a peer may need first. */
     while (blocks && self->unstarted > 0)
         CR_TRY(advance(self, error));

@@ -11,6 +11,7 @@ typedef struct {
     cr_progress *progress;
     struct cr_mpi_lane *lanes;
     uint32_t *next_on_lane; /* by unit */
+    bool *is_plain;         /* by unit */
     const cr_work **work;   /* by unit, while it is queued */
     uint32_t *busy;         /* the lanes that hold an issued unit */
     uint32_t busy_count;
