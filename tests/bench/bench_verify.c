@@ -1,7 +1,8 @@
 /* What verification costs, for verifying.py. Each prints seconds.
  *
  *     bench_verify spans DTYPE                          memcpy, poison, fill, check, check with a tolerance
- *     bench_verify baseline SHAPES ELEMS GROUP_SIZE...  rank 0's work for a schedule of 1,024 ranks */
+ *     bench_verify baseline SHAPES ELEMS WORLD_SIZE GROUP_SIZE...  rank 0's work for a schedule of 1,024
+ * ranks */
 #include "schema/clock.h"
 #include "verify/baseline.h"
 #include "verify/host.h"
@@ -13,7 +14,7 @@
 enum {
     BUFFER_BYTES = 256 << 20,
     REPEATS = 7,
-    WORLD_SIZE = 1024,
+    MOST_RANKS = 16384,
     UNEVEN_EVERY = 50
 };
 
@@ -120,16 +121,17 @@ static cr_shape shape_of(const workload *load, uint32_t index, const cr_schedule
 
 static cr_schedule *build(const workload *load)
 {
-    static uint32_t ranks[WORLD_SIZE];
-    static uint64_t counts[WORLD_SIZE];
+    static uint32_t ranks[MOST_RANKS];
+    static uint64_t counts[MOST_RANKS];
     cr_schedule *schedule;
-    must(cr_schedule_new(WORLD_SIZE, "bench", &schedule, &error));
-    for (uint32_t rank = 0; rank < WORLD_SIZE; rank++)
+    uint64_t world_size = strtoull(load->group_sizes[0], NULL, 10);
+    must(cr_schedule_new((uint32_t)CR_MIN(world_size, MOST_RANKS), "bench", &schedule, &error));
+    for (uint32_t rank = 0; rank < schedule->world_size; rank++)
         ranks[rank] = rank;
     for (uint32_t index = 0, group; index < load->group_count; index++) {
         uint64_t size = strtoull(load->group_sizes[index], NULL, 10);
-        must(cr_schedule_add_group(schedule, "group", ranks, (uint32_t)CR_MIN(size, WORLD_SIZE), &group,
-                                   &error));
+        must(cr_schedule_add_group(schedule, "group", ranks, (uint32_t)CR_MIN(size, schedule->world_size),
+                                   &group, &error));
     }
     for (uint32_t index = 0; index < load->shapes; index++) {
         cr_shape shape = shape_of(load, index, schedule, counts);
@@ -149,7 +151,7 @@ static void measure_baseline(const workload *load)
     cr_bytes baseline = {0};
     uint64_t start = cr_now_ns();
     must(cr_baseline_compute(schedule, 1, &baseline, &error));
-    for (uint32_t rank = 0; rank < WORLD_SIZE; rank++)
+    for (uint32_t rank = 0; rank < schedule->world_size; rank++)
         cr_baseline_due(schedule, rank);
     printf("%.9f\n", (double)(cr_now_ns() - start) / 1e9);
     cr_bytes_free(&baseline);

@@ -24,12 +24,14 @@ def baseline(plan: Plan) -> Iterator[Row]:
     for work, count, elems, sizes, has_target in (
         ("small ops on 3 group sizes", shapes, 1, usual, plan.scale == 1),
         ("ops of up to 512 GiB", shapes, 1 << 26, usual, plan.scale == 1),
-        ("each on another group size", 1000, 1 << 26, range(25, 1025), False),
+        ("each on another group size", 1000, 1 << 26, range(1024, 24, -1), False),
+        ("on 3 group sizes", shapes, 1 << 20, (64, 16, 8), False),
+        ("on 3 group sizes", shapes, 1 << 20, (16_384, 128, 8), False),
     ):
         runs = [timed(PROGRAM, "baseline", count, elems, *sizes) for _ in range(plan.repeats)]
         seconds, mib = median(float(run.out) for run in runs), max(run.mib for run in runs)
         yield Row(
-            f"Baseline for 1,024 ranks and {count:,} shapes, {work}",
+            f"Baseline for {sizes[0]:,} ranks and {count:,} shapes, {work}",
             seconds,
             "s",
             most=1 if has_target else None,

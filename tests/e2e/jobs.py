@@ -25,6 +25,11 @@ def parent_of(pid: int) -> int | None:
     return None
 
 
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def descendants(root: int) -> list[int]:
     """Parents come before their children."""
     parents = {int(entry.name): parent_of(int(entry.name)) for entry in Path("/proc").glob("[0-9]*")}
@@ -54,9 +59,9 @@ class Job:
         self.pids = descendants(self.process.pid)
 
     def await_ranks(self, count: int) -> None:
-        """Returns when that many ranks have their watchdog thread."""
+        """Returns when that many ranks have computed for a second, far more than starting takes."""
         deadline = time.monotonic() + PATIENCE_S
-        while len(self.ranks()) < count:
+        while sum(cpu_seconds(pid) >= 1 for pid in self.ranks().values()) < count:
             assert self.process.poll() is None and time.monotonic() < deadline, self.said
             self._listen()
             self.pids = descendants(self.process.pid)

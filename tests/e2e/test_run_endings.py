@@ -97,7 +97,14 @@ def test_a_stopped_rank_under_the_users_mpirun(small, rank):
         job.await_ranks(4)
         os.kill(job.ranks()[rank], signal.SIGSTOP)
         outcome = job.finish().expect(4)
-    assert rank in outcome.json["suspect_ranks"]
+    assert outcome.json["suspect_ranks"] == [rank]
+
+
+def test_under_the_users_mpirun_a_start_that_hangs_blames_nobody(small):
+    command = (PROGRAM, "run", small, "--backend", "mpi", "--json", *TIMEOUT)
+    outcome = execute(*MPIRUN, "-n", 3, *command, ":", "-n", 1, "sleep", 60)
+    assert outcome.code and "MPI did not start within 3 s" in outcome.err
+    assert outcome.json["suspect_ranks"] == []
 
 
 def test_a_stuck_gpu_is_named_though_its_host_has_issued_ahead(double, tmp_path):

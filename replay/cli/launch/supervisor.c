@@ -132,6 +132,13 @@ static cr_status explain_ending(const cr_supervisor *self, cr_results *results, 
                        WIFEXITED(self->child_status) ? WEXITSTATUS(self->child_status)
                                                      : WTERMSIG(self->child_status));
     results->ending = CR_END_TIMEOUT;
+    /* There the ranks learn of the hub through MPI, so their silence says nothing yet. */
+    if (cr_is_guest() && view->ranks[0].position.phase == CR_PHASE_STARTING)
+        return cr_fail(
+            error, CR_TIMEOUT,
+            "timeout: MPI did not start within %g s, so some rank is missing or stuck; run without "
+            "mpirun or srun to have it named",
+            results->settings.timeout_s);
     CR_TRY(cr_stall_explain(self->run->schedule, view, results->settings.timeout_s, results, error));
     return cr_fail(error, CR_TIMEOUT, "%s", results->message);
 }
