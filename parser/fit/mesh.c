@@ -3,7 +3,6 @@
 #include "schema/memory.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,8 +121,7 @@ uint32_t cr_mesh_origin(const cr_mesh *mesh, uint32_t rank, uint32_t axes)
 cr_text cr_mesh_text(const cr_mesh *mesh)
 {
     cr_text out = {""};
-    for (size_t index = 0, used = 0; index < mesh->axis_count; index++, used = strlen(out.text))
-        snprintf(out.text + used, sizeof out.text - used, "%s%" PRIu32, index ? " x " : "",
-                 mesh->axes[index].size);
+    for (size_t index = 0; index < mesh->axis_count; index++)
+        CR_APPEND(out.text, "%s%" PRIu32, index ? " x " : "", mesh->axes[index].size);
     return out;
 }

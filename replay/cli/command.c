@@ -93,9 +93,8 @@ int cr_option_row(const struct argp_state *state, const char *option, const char
                   size_t rows, size_t row_bytes)
 {
     char choices[256] = "";
-    for (size_t i = 0, used = 0; i < rows; i++, used = strlen(choices))
-        snprintf(choices + used, sizeof choices - used, "%s%s", i ? "|" : "",
-                 *(const char *const *)((const char *)table + i * row_bytes));
+    for (size_t i = 0; i < rows; i++)
+        CR_APPEND(choices, "%s%s", i ? "|" : "", *(const char *const *)((const char *)table + i * row_bytes));
     return cr_option_choice(state, option, text, choices);
 }
 

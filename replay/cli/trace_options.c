@@ -20,9 +20,8 @@ typedef struct {
 static name_list format_names(const char *separator)
 {
     name_list names = {""};
-    for (size_t i = 0, used = 0; cr_formats[i]; i++, used = strlen(names.text))
-        snprintf(names.text + used, sizeof names.text - used, "%s%s", i ? separator : "",
-                 cr_formats[i]->name);
+    for (size_t i = 0; cr_formats[i]; i++)
+        CR_APPEND(names.text, "%s%s", i ? separator : "", cr_formats[i]->name);
     return names;
 }
 
