@@ -130,8 +130,9 @@ typedef struct {
 
 /* All that the collector measures. All zeros is empty. */
 typedef struct {
-    uint64_t fingerprint; /* of the schedule: who calls what, in which order; no names, no times */
-    cr_histogram step;    /* a sample for each timed pass: the longest over the ranks */
+    uint64_t fingerprint;      /* of the schedule: who calls what, in which order; no names, no times */
+    uint64_t gaps_fingerprint; /* of its compute gaps; 0 if the file does not say */
+    cr_histogram step;         /* a sample for each timed pass: the longest over the ranks */
     cr_class *classes;
     cr_item *items; /* by `op` */
     char **group_names;

@@ -89,6 +89,7 @@ static wire_timings *put_timings(pool *memory, const cr_timings *timings)
     if (!wire)
         return NULL;
     wire->fingerprint = timings->fingerprint;
+    wire->gaps_fingerprint = timings->gaps_fingerprint;
     wire->step = put_histogram(memory, &timings->step);
     wire->group_names = timings->group_names;
     wire->n_group_names = timings->group_count;

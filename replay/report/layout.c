@@ -132,6 +132,19 @@ static uint64_t fingerprint(const builder *build)
     return hash;
 }
 
+static uint64_t gaps_fingerprint(const cr_schedule *schedule)
+{
+    uint64_t hash = 0;
+    for (uint32_t rank = 0; rank < schedule->world_size; rank++) {
+        const cr_program *program = &schedule->programs[rank];
+        for (uint32_t index = 0; index < program->call_count; index++) {
+            int64_t gap_ns = program->recorded ? CR_MAX(program->recorded[index].gap_ns, 0) : 0;
+            hash = XXH3_64bits_withSeed(&gap_ns, sizeof gap_ns, hash);
+        }
+    }
+    return hash | 1;
+}
+
 static uint32_t first_op_of_set(uint32_t *parent, uint32_t op)
 {
     while (parent[op] != op) {
@@ -270,6 +283,7 @@ cr_status cr_layout_build(const cr_schedule *schedule, cr_layout *layout, cr_err
                            : cr_out_of_memory(error);
     if (status == CR_OK) {
         layout->fingerprint = fingerprint(&build);
+        layout->gaps_fingerprint = gaps_fingerprint(schedule);
         describe_items(&build);
         status = find_classes(&build, error);
     }

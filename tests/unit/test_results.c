@@ -119,6 +119,23 @@ static void launches_add_up_and_the_worse_outcome_stands(void **state)
     cr_results_free(empty);
 }
 
+static void results_without_times_take_a_later_launchs_classes(void **state)
+{
+    (void)state;
+    fake_run run = fake_defaults();
+    cr_results *launch = fake_results(&run), *all;
+    require_ok(cr_results_new(&all, &error));
+    require_ok(cr_results_append(all, launch, &error));
+    const cr_timings *got = &all->timings, *given = &launch->timings;
+    require(got->fingerprint == given->fingerprint && got->gaps_fingerprint == given->gaps_fingerprint);
+    require(got->launch_count == 1 && got->class_count == given->class_count);
+    require(got->classes[0].latency.samples == given->classes[0].latency.samples);
+    require(got->items[0].p50_ns == 100e3 && got->items[0].mean_ns == given->items[0].mean_ns);
+    require(strcmp(got->group_names[0], given->group_names[0]) == 0);
+    cr_results_free(all);
+    cr_results_free(launch);
+}
+
 static void the_last_rank_is_the_one_that_most_launches_name(void **state)
 {
     (void)state;
@@ -156,6 +173,7 @@ int main(void)
         cmocka_unit_test(decoding_gives_back_what_was_encoded),
         cmocka_unit_test(damaged_results_are_refused_or_safe_to_render),
         cmocka_unit_test(launches_add_up_and_the_worse_outcome_stands),
+        cmocka_unit_test(results_without_times_take_a_later_launchs_classes),
         cmocka_unit_test(the_last_rank_is_the_one_that_most_launches_name),
         cmocka_unit_test(results_without_a_pass_render_in_every_format),
     };
