@@ -4,7 +4,7 @@ import shlex
 from xml.etree import ElementTree
 
 import pytest
-from harness import MPIRUN, PROGRAM, collreplay, execute
+from harness import MPI, MPIRUN, PROGRAM, collreplay, execute
 from reports import HOSTILE_NAMES, make_results
 from tracegen import Trace
 
@@ -89,6 +89,24 @@ def test_different_measurements_are_refused(compare, other, what):
     assert f"the {what} differ" in outcome.err and outcome.out == ""
 
 
+def test_other_gaps_are_refused_only_where_they_were_replayed(tmp_path):
+    def results(gap_us, pace):
+        trace = Trace(1)
+        trace.all_reduce(1)
+        trace.compute(gap_us)
+        trace.all_reduce(1)
+        path = tmp_path / f"{gap_us}-{pace}.results"
+        MPI.run(trace.write(tmp_path / f"{gap_us}-{pace}"), "--pace", pace, "-o", path).expect()
+        return path
+
+    paced = results(900, "trace")
+    assert "differ in their compute gaps" in collreplay("compare", paced, results(100, "trace")).expect(2).err
+    assert "too few launches" in collreplay("compare", paced, paced).expect(6).out
+    assert (
+        "too few launches" in collreplay("compare", results(900, "asap"), results(100, "asap")).expect(6).out
+    )
+
+
 @pytest.mark.parametrize("more", [{}, {"passes": 0}, {"classes": 3}])
 def test_a_wrong_result_always_fails(compare, more):
     wrong = {"verify": "fail"} | more
@@ -128,6 +146,16 @@ def test_junit_and_markdown_are_written_for_every_verdict(compare, tmp_path, new
     assert counts == [int(suite.get(key)) for key in ("tests", "failures", "errors")] == [6, failures, errors]
     assert new.get("name", "job").replace("\uffff", "?") in suite.findtext("system-out")
     assert (tmp_path / "gate.md").read_text().startswith(f"## collreplay gate: {verdict}\n")
+
+
+def test_a_pooled_class_that_is_slower_is_a_junit_case(compare, tmp_path):
+    many = {"classes": 30, "launches": 10, "passes": 1}
+    words = ["--json", "--coverage", 0, "--junit", tmp_path / "gate.xml"]
+    assert compare(many, many | SLOWER, *words).expect(1).json["pool"]["verdict"] == "pass"
+    (suite,) = ElementTree.parse(tmp_path / "gate.xml").getroot()
+    failed = [case.get("name") for case in suite.findall("testcase[failure]")]
+    assert failed == ["verdict", "all_gather float32 8 KiB, group of 4"]
+    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["4", "2", "0"]
 
 
 def test_files_that_cannot_be_written_are_never_a_pass(compare, tmp_path):

@@ -40,6 +40,16 @@ static void put_row(FILE *out, const cr_gate *gate, const cr_gate_row *row)
              message);
 }
 
+/* The rows, and then the pooled classes. NULL for one that did no worse than its pool. */
+static const cr_gate_row *case_at(const cr_gate *gate, uint32_t position)
+{
+    uint32_t rows = cr_gate_row_count(gate);
+    if (position < rows)
+        return cr_gate_row_at(gate, position);
+    const cr_gate_row *pooled = &gate->classes[gate->gated_count + position - rows];
+    return pooled->verdict > gate->pool.verdict ? pooled : NULL;
+}
+
 static void put_line(void *out, const char *label, cr_tone tone, const char *text)
 {
     (void)tone;
@@ -53,19 +63,23 @@ cr_status cr_render_gate_junit(const cr_gate *gate, const cr_render_options *opt
 {
     (void)options;
     (void)error;
-    uint32_t rows = cr_gate_row_count(gate), counts[CR_GATE_REGRESSION + 1] = {0};
+    uint32_t end = cr_gate_row_count(gate) + gate->class_count - gate->gated_count;
+    uint32_t counts[CR_GATE_REGRESSION + 1] = {0};
     counts[gate->verdict]++;
-    for (uint32_t i = 0; i < rows; i++)
-        counts[cr_gate_row_at(gate, i)->verdict]++;
+    for (uint32_t i = 0; i < end; i++)
+        if (case_at(gate, i))
+            counts[case_at(gate, i)->verdict]++;
+    uint32_t cases = counts[CR_GATE_PASS] + counts[CR_GATE_INCONCLUSIVE] + counts[CR_GATE_REGRESSION];
     cr_text totals = cr_text_of("tests=\"%" PRIu32 "\" failures=\"%" PRIu32 "\" errors=\"%" PRIu32 "\"",
-                                rows + 1, counts[CR_GATE_REGRESSION], counts[CR_GATE_INCONCLUSIVE]);
+                                cases, counts[CR_GATE_REGRESSION], counts[CR_GATE_INCONCLUSIVE]);
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n"
             "  <testsuite name=\"collreplay gate\" %s skipped=\"0\">\n",
             totals.text, totals.text);
     put_case(out, "verdict", gate->verdict, gate->reason);
-    for (uint32_t i = 0; i < rows; i++)
-        put_row(out, gate, cr_gate_row_at(gate, i));
+    for (uint32_t i = 0; i < end; i++)
+        if (case_at(gate, i))
+            put_row(out, gate, case_at(gate, i));
     cr_line_sink lines = {put_line, out};
     fputs("    <system-out>", out);
     cr_summarize_gate(gate, &lines);
