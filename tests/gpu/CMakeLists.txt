@@ -3,8 +3,10 @@ if(NOT TARGET cr_nccl_library)
   return()
 endif()
 
-# It finds the kernels as the back end does, on its library path.
-add_executable(floor floor.c)
-collreplay_gpu_library(floor floor)
-target_link_libraries(floor PRIVATE cr_nccl_library cr_backend)
-set_property(TARGET floor APPEND PROPERTY BUILD_RPATH ${COLLREPLAY_MODULE_DIR})
+# They find the kernels as the back end does, on their library path.
+foreach(program floor answers)
+  add_executable(${program} ${program}.c)
+  collreplay_gpu_library(${program} ${program})
+  target_link_libraries(${program} PRIVATE cr_nccl_library cr_backend)
+  set_property(TARGET ${program} APPEND PROPERTY BUILD_RPATH ${COLLREPLAY_MODULE_DIR})
+endforeach()

@@ -2,6 +2,7 @@
  *
  *     floor device            what the GPUs and NCCL can do
  *     floor events            an empty pair of timed events
+ *     floor queue             how many launches a busy stream takes before the host has to wait
  *     floor kernels BYTES     the fill and check kernels, beside a device copy
  *     floor loop BYTES OPS    a bare loop of in-place float32 all_reduce, on all ranks */
 #include "replay/engine/mpi_check.h"
@@ -16,6 +17,8 @@
 enum {
     REPEATS = 5,
     EVENT_PAIRS = 200,
+    BUSY_NS = 400000000,
+    MOST_LAUNCHES = 20000,
 };
 
 static int rank, size;
@@ -92,6 +95,24 @@ static cr_status measure_events(cr_error *error)
         CR_TRY(elapsed_us(events[2 * pair], events[2 * pair + 1], &reads_us[pair], error));
     printf("{\"host_us\": %.3f, \"reads_us\": %.3f}\n", median(host_us, REPEATS),
            median(reads_us, EVENT_PAIRS));
+    return CR_OK;
+}
+
+/* Each launch lies between a pair of events, as an op does. */
+static cr_status measure_queue(cr_error *error)
+{
+    const cr_launchers *kernels;
+    int launches = 0;
+    CR_TRY(cr_nccl_load_kernels(&kernels, error));
+    uint64_t start_ns = cr_now_ns();
+    CR_CUDA(kernels->delay(BUSY_NS, stream));
+    for (; launches < MOST_LAUNCHES && cr_now_ns() - start_ns < BUSY_NS; launches++) {
+        CR_CUDA(cudaEventRecord(start, stream));
+        CR_CUDA(kernels->delay(0, stream));
+        CR_CUDA(cudaEventRecord(stop, stream));
+    }
+    CR_CUDA(cudaStreamSynchronize(stream));
+    printf("{\"launches\": %d}\n", launches);
     return CR_OK;
 }
 
@@ -177,11 +198,14 @@ static cr_status measure(int argc, char **argv, cr_error *error)
         return describe_device(error);
     if (argc == 2 && strcmp(argv[1], "events") == 0)
         return measure_events(error);
+    if (argc == 2 && strcmp(argv[1], "queue") == 0)
+        return measure_queue(error);
     if (argc == 3 && strcmp(argv[1], "kernels") == 0 && bytes >= 4)
         return measure_kernels(bytes, error);
     if (argc == 4 && strcmp(argv[1], "loop") == 0 && bytes >= 4 && ops > 0)
         return measure_loop(bytes, ops, error);
-    return cr_fail(error, CR_BAD_INPUT, "usage: floor device | events | kernels BYTES | loop BYTES OPS");
+    return cr_fail(error, CR_BAD_INPUT,
+                   "usage: floor device | events | queue | kernels BYTES | loop BYTES OPS");
 }
 
 int main(int argc, char **argv)
