@@ -87,6 +87,9 @@ def slowdowns(trace: Path, runs: int) -> Iterator[Row]:
     verdicts = slowed(trace, runs, 10)
     yield Row(f"{runs} `ab` with it made 10% slower: passes", count(verdicts, "pass"), "runs", most=1)
     yield Row("Regressions", count(verdicts, "regression"), "runs")
+    yield Row(
+        "Its median measured change", median(slowed_class(one)["change_percent"] for one in verdicts), "%"
+    )
 
 
 def straggler(trace: Path, runs: int) -> Iterator[Row]:
