@@ -1,6 +1,7 @@
 /* The life of results in memory, and their environment. */
 #include "schema/results.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,6 +34,19 @@ void cr_timings_free(cr_timings *timings)
     free(timings->events);
     free(timings->history);
     *timings = (cr_timings){0};
+}
+
+cr_launch_times *cr_timings_add_launch(cr_timings *timings, uint64_t passes, double step_ns)
+{
+    size_t count = timings->class_count;
+    double *block = cr_calloc(2 * count, sizeof *block); /* freed as `class_ns` */
+    if (!block)
+        return NULL;
+    for (size_t i = 0; i < 2 * count; i++)
+        block[i] = NAN;
+    cr_launch_times *launch = &timings->launches[timings->launch_count++];
+    *launch = (cr_launch_times){passes, step_ns, block, block + count};
+    return launch;
 }
 
 void cr_results_free(cr_results *results)

@@ -117,8 +117,9 @@ typedef struct {
 /* One launch, which is one sample for the gate. */
 typedef struct {
     uint64_t passes;
-    double step_ns;   /* the median */
-    double *class_ns; /* by class: the mean over its items of their median latency */
+    double step_ns;      /* the median */
+    double *class_ns;    /* by class: the mean over its items of their median latency */
+    double *transfer_ns; /* likewise; NAN for a class that has none, or if the file does not say */
 } cr_launch_times;
 
 /* One rank's time in one item, in the detailed pass. */
@@ -167,6 +168,10 @@ typedef struct {
 cr_status cr_results_new(cr_results **results, cr_error *error);
 void cr_results_free(cr_results *results);
 void cr_timings_free(cr_timings *timings);
+
+/* Adds a launch, for which `timings->launches` has room. Its classes are NAN until they are set. NULL if
+ * memory ran out. */
+cr_launch_times *cr_timings_add_launch(cr_timings *timings, uint64_t passes, double step_ns);
 
 /* These copy and clean what they are given, and replace an earlier value. */
 cr_status cr_results_set_fact(cr_results *results, const char *key, const char *value, cr_error *error);

@@ -136,11 +136,12 @@ static cr_status append_launches(cr_timings *into, const cr_timings *from, cr_er
         return cr_out_of_memory(error);
     into->launches = launches;
     for (uint32_t i = 0; i < from->launch_count; i++) {
-        cr_launch_times launch = from->launches[i];
-        launch.class_ns = copy_of(launch.class_ns, from->class_count, sizeof *launch.class_ns);
-        if (!launch.class_ns)
+        const cr_launch_times *given = &from->launches[i];
+        cr_launch_times *added = cr_timings_add_launch(into, given->passes, given->step_ns);
+        if (!added)
             return cr_out_of_memory(error);
-        launches[into->launch_count++] = launch;
+        memcpy(added->class_ns, given->class_ns, from->class_count * sizeof(double));
+        memcpy(added->transfer_ns, given->transfer_ns, from->class_count * sizeof(double));
     }
     return CR_OK;
 }

@@ -53,23 +53,31 @@ static cr_status get_classes(const wire_timings *wire, cr_timings *timings, cr_e
     return CR_OK;
 }
 
+static cr_status get_class_times(const double *from, size_t count, double *to, cr_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (isinf(from[i]) || from[i] < 0)
+            return damaged(error, "launch");
+        to[i] = from[i];
+    }
+    return CR_OK;
+}
+
 static cr_status get_launches(const wire_timings *wire, cr_timings *timings, cr_error *error)
 {
     if ((wire->n_launches == 0) != (timings->step.samples == 0))
         return damaged(error, "launch count");
     for (size_t i = 0; i < wire->n_launches; i++) {
         const wire_launch *from = wire->launches[i];
-        if (from->n_class_ns != timings->class_count || !isfinite(from->step_ns) || from->step_ns < 0)
+        if (from->n_class_ns != timings->class_count ||
+            (from->n_transfer_ns && from->n_transfer_ns != timings->class_count) ||
+            !isfinite(from->step_ns) || from->step_ns < 0)
             return damaged(error, "launch");
-        double *class_ns = cr_calloc(from->n_class_ns, sizeof *class_ns);
-        if (!class_ns)
+        cr_launch_times *launch = cr_timings_add_launch(timings, from->passes, from->step_ns);
+        if (!launch)
             return cr_out_of_memory(error);
-        timings->launches[timings->launch_count++] = (cr_launch_times){from->passes, from->step_ns, class_ns};
-        for (size_t k = 0; k < from->n_class_ns; k++) {
-            class_ns[k] = from->class_ns[k];
-            if (isinf(class_ns[k]) || class_ns[k] < 0)
-                return damaged(error, "launch");
-        }
+        CR_TRY(get_class_times(from->class_ns, from->n_class_ns, launch->class_ns, error));
+        CR_TRY(get_class_times(from->transfer_ns, from->n_transfer_ns, launch->transfer_ns, error));
     }
     return CR_OK;
 }

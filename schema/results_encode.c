@@ -78,7 +78,8 @@ static wire_launch *put_launch(pool *memory, const cr_launch_times *launch, uint
         wire->passes = launch->passes;
         wire->step_ns = launch->step_ns;
         wire->class_ns = launch->class_ns;
-        wire->n_class_ns = class_count;
+        wire->transfer_ns = launch->transfer_ns;
+        wire->n_class_ns = wire->n_transfer_ns = class_count;
     }
     return wire;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define STRAGGLER_LEAST_NS 100e3
-#define STRAGGLER_LEAST_OF_STEP 0.02
+#define STRAGGLER_LEAST_PART 0.02
 
 const char *const cr_ending_names[] = {
     [CR_END_UNFINISHED] = "unfinished",     [CR_END_FINISHED] = "finished",
@@ -148,9 +148,11 @@ cr_exposure cr_mean_exposure(const cr_timings *timings)
     return (cr_exposure){busy_ns, busy_ns - overlapped_ns, overlapped_ns};
 }
 
+/* Slight biases add up over many ops, but not over the compute between them. */
 static double least_lateness_ns(const cr_timings *timings)
 {
-    return fmax(STRAGGLER_LEAST_NS, STRAGGLER_LEAST_OF_STEP * cr_histogram_percentile(&timings->step, 50));
+    double ns = fmin(cr_histogram_percentile(&timings->step, 50), cr_time_in_ops_ns(timings));
+    return fmax(STRAGGLER_LEAST_NS, STRAGGLER_LEAST_PART * ns);
 }
 
 uint32_t cr_worst_straggler(const cr_timings *timings)

@@ -226,6 +226,10 @@ static void emit_launches(cr_emitter *json, const cr_timings *timings)
         for (uint32_t k = 0; k < timings->class_count; k++)
             cr_emit_us(json, NULL, timings->launches[i].class_ns[k]);
         cr_emit_close(json, ']');
+        cr_emit_open(json, "transfer_us", '[');
+        for (uint32_t k = 0; k < timings->class_count; k++)
+            cr_emit_us(json, NULL, timings->launches[i].transfer_ns[k]);
+        cr_emit_close(json, ']');
         cr_emit_close(json, '}');
     }
     cr_emit_close(json, ']');

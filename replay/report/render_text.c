@@ -147,6 +147,16 @@ static void sum_remainders(class_rows *rows)
     }
 }
 
+static bool any_may_be_waiting(const class_rows *rows)
+{
+    for (uint32_t i = 0; i < rows->shown; i++) {
+        const cr_class *class = &rows->timings->classes[rows->order[i]];
+        if (class->key.group_size > 1 && class->key.bytes && !class->transfer.samples)
+            return true;
+    }
+    return false;
+}
+
 static cr_status put_classes(const cr_page *page, const cr_timings *timings, bool all, cr_error *error)
 {
     uint32_t *order = cr_classes_by_time(timings);
@@ -161,6 +171,9 @@ static cr_status put_classes(const cr_page *page, const cr_timings *timings, boo
     if (!isnan(rows.total_ns))
         fputs("p50 to p99 are latency: the slowest member's time. "
               "Bandwidths are GB/s, from transfer where it is shown.\n",
+              page->out);
+    if (!isnan(rows.total_ns) && any_may_be_waiting(&rows))
+        fputs("A class with no transfer may be waiting for a late rank, which only the timeline shows.\n",
               page->out);
     if (rows.remainder_count)
         fprintf(page->out,

@@ -68,15 +68,20 @@ static cr_status measure_launch(const cr_collector *self, cr_timings *timings, c
 {
     if (!self->step.samples)
         return CR_OK;
-    double *class_ns = cr_calloc(timings->class_count, sizeof *class_ns);
-    if (!class_ns)
+    cr_launch_times *launch =
+        cr_timings_add_launch(timings, self->step.samples, cr_histogram_percentile(&self->step, 50));
+    if (!launch)
         return cr_out_of_memory(error);
-    timings->launches[timings->launch_count++] =
-        (cr_launch_times){self->step.samples, cr_histogram_percentile(&self->step, 50), class_ns};
-    for (uint32_t i = 0; i < timings->item_count; i++)
-        class_ns[timings->items[i].class_index] += timings->items[i].p50_ns;
     for (uint32_t i = 0; i < timings->class_count; i++)
-        class_ns[i] /= timings->classes[i].count;
+        launch->class_ns[i] = launch->transfer_ns[i] = 0;
+    for (const cr_item *item = timings->items; item < timings->items + timings->item_count; item++) {
+        launch->class_ns[item->class_index] += item->p50_ns;
+        launch->transfer_ns[item->class_index] += item->transfer_ns;
+    }
+    for (uint32_t i = 0; i < timings->class_count; i++) {
+        launch->class_ns[i] /= timings->classes[i].count;
+        launch->transfer_ns[i] /= timings->classes[i].count;
+    }
     return cr_histogram_merge(&timings->step, &self->step, error);
 }
 

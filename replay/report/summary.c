@@ -50,6 +50,16 @@ void cr_summarize_setup(const cr_results *results, const cr_line_sink *sink)
         cr_say(sink, "Injected", CR_TONE_WARNING, "%s", settings->injected);
 }
 
+/* NAN if it is not the last at any op. */
+static double longest_wait_ns(const cr_timings *timings, uint32_t rank)
+{
+    double longest_ns = NAN;
+    for (uint32_t i = 0; i < timings->item_count; i++)
+        if (timings->items[i].last_rank == rank)
+            longest_ns = fmax(longest_ns, timings->items[i].skew_ns);
+    return longest_ns;
+}
+
 static void summarize_stragglers(const cr_results *results, const cr_line_sink *sink)
 {
     const cr_timings *timings = &results->timings;
@@ -60,9 +70,12 @@ static void summarize_stragglers(const cr_results *results, const cr_line_sink *
         if (rank != worst && cr_is_straggler(timings, worst, rank) && other_count++ < SHOWN_STRAGGLERS)
             others[other_count - 1] = rank;
     const char *host = cr_results_host(results, worst);
+    cr_text longest = cr_text_time(longest_wait_ns(timings, worst));
     cr_say(sink, "Straggler", CR_TONE_WARNING,
-           "rank %" PRIu32 "%s%s arrives %s late, summed over a pass; the wait for it is skew, not transfer",
-           worst, host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text);
+           "rank %" PRIu32
+           "%s%s arrives %s late, summed over a pass%s; the wait for it is skew, not transfer",
+           worst, host ? " on " : "", host ? host : "", cr_text_time(timings->ranks[worst].late_ns).text,
+           longest.text[0] ? cr_text_of(" (up to %s at one op)", longest.text).text : "");
     if (other_count)
         cr_say(sink, "Also late", CR_TONE_WARNING, "%s: %s%s",
                cr_text_count(other_count, "rank", "ranks").text,

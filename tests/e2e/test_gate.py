@@ -48,6 +48,17 @@ def test_a_slower_class_is_named_with_its_interval(compare):
     assert "all_gather float32 8 KiB, group of 4: +20.0% (+17.6% to +22.4%)" in outcome.err
 
 
+def test_a_late_rank_hides_no_slower_class(compare):
+    late = {"late_rank": 1, "late_us": 5000}
+    row = compare(late, late | {"slow_class": 0, "slow": 20}, "--json").expect(1).json["classes"][0]
+    assert [row[key] for key in ("by_transfer", "old_us", "new_us")] == [True, 100, 120]
+
+
+def test_one_run_held_against_itself_is_pointed_out(compare):
+    assert "check that OLD and NEW are two runs" in compare({}, {}).expect().out
+    assert compare({}, {"slow": 1}, "--json").expect().json["advice"] is None
+
+
 def test_each_part_of_the_rule_can_be_set(compare):
     compare({}, SLOWER, "--threshold", "25%").expect(0)
     compare({}, SLOWER, "--floor", 100).expect(0)
@@ -169,7 +180,7 @@ def test_files_that_cannot_be_written_are_never_a_pass(compare, tmp_path):
 
 def test_ab_catches_a_planted_delay_and_compare_agrees(ab, tmp_path):
     files = ["--old-output", tmp_path / "old", "-o", tmp_path / "new"]
-    sides = ["--old-env", "MY_SETTING=a b", "--new-env", "MY_TOKEN=hidden", "--new-env", "NCCL_ALGO=Tree"]
+    sides = ["--old-env", "MY_SETTING=a b", "--new-env", "MY_TOKEN=hunter2", "--new-env", "NCCL_ALGO=Tree"]
     outcome = ab(
         "--new-args", "--inject delay:ms=10", "--launches", 7, "--max-launches", 7, "--json", *sides, *files
     )
@@ -178,7 +189,7 @@ def test_ab_catches_a_planted_delay_and_compare_agrees(ab, tmp_path):
     assert verdict["new"]["passes"] == 70
     changed = {one["key"]: (one["old"], one["new"]) for one in verdict["differences"]}
     assert changed.pop("--inject")[1].startswith("delay")
-    assert changed == {"MY_SETTING": ("a b", None), "NCCL_ALGO": (None, "Tree")}
+    assert changed == {"MY_SETTING": ("a b", None), "MY_TOKEN": (None, "HIDDEN"), "NCCL_ALGO": (None, "Tree")}
     assert collreplay("compare", tmp_path / "old", tmp_path / "new", "--json").expect(1).out == outcome.out
     assert collreplay("report", tmp_path / "old", tmp_path / "new", "--json").expect(0).out == outcome.out
 
@@ -186,7 +197,28 @@ def test_ab_catches_a_planted_delay_and_compare_agrees(ab, tmp_path):
 def test_ab_goes_on_while_the_answer_is_open_and_no_longer(ab):
     outcome = ab("--launches", 6, "--floor", 1e9, "--iters", 1, "--max-launches", 30, "--json").expect(0)
     assert "after 6 launches a side, the answer is open; going on to 8" in outcome.err
-    assert outcome.json["old"]["launches"] == outcome.json["new"]["passes"] == 8
+    assert outcome.json["old"]["launches"] == outcome.json["new"]["passes"] == 11  # a regression needs 9
+
+
+def test_ab_shows_all_that_the_user_set_differently(ab):
+    own = ["--new-env", "SHARED=2", "--new-args", "--iters 3 --mpirun-args '--bind-to none'"]
+    verdict = ab("--max-launches", 1, "--env", "SHARED=1", "--env", "SAME=1", *own, "--json").expect(6).json
+    assert {one["key"]: (one["old"], one["new"]) for one in verdict["differences"]} == {
+        "SHARED": ("1", "2"),
+        "--iters": (None, "3"),
+        "--mpirun-args": (None, "--bind-to none"),
+    }
+
+
+def test_secrets_stay_out_of_results_and_verdicts(ab, tmp_path, monkeypatch):
+    monkeypatch.setenv("NCCL_X_PASSWD", "hunter1")
+    secrets = ["--env=NCCL_NET_TOKEN=hunter2", "--env", "api_key=hunter3", "--env", "PLACE=a?token=hunter4"]
+    words = ["--mpirun-args", "-x MY_SECRET=hunter5", "--inject", "flip", "--json"]
+    files = ["-o", tmp_path / "new", "--old-output", tmp_path / "old"]
+    outcome = ab(*secrets, *words, *files).expect(3)
+    saved = "".join(collreplay("report", tmp_path / side, "--json").out for side in ("old", "new"))
+    assert "hunter" not in outcome.out + outcome.err + saved
+    assert "--env=NCCL_NET_TOKEN=HIDDEN" in outcome.out and "a?token=HIDDEN" in saved
 
 
 def test_ab_ends_inconclusive_at_its_most_launches(ab):
@@ -208,6 +240,8 @@ def test_ab_stops_at_a_wrong_result_and_says_how_to_repeat_it(ab, tmp_path):
 def test_ab_gives_a_failed_launch_its_own_code(ab):
     verdict = ab("--old-args", "--inject crash", "--json").expect(5).json
     assert verdict["verdict"] == "inconclusive" and verdict["old"]["partial"]
+    assert verdict["interleaved"] and "collreplay ab" in verdict["advice"]
+    assert [one["key"] for one in verdict["differences"]] == ["--inject"]
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,14 @@ def test_report_prints_what_run_printed(tmp_path):
         assert collreplay("report", saved, *(words if "--json" in words else [])).expect().out == ran.out
 
 
+def test_waiting_is_put_in_proportion(report, tmp_path):
+    text = report(late_rank=1, late_us=700).out
+    assert "summed over a pass (up to 700 us at one op)" in text and "may be waiting" not in text
+    trace = Trace(2)
+    trace.broadcast(10, 0)
+    assert "no transfer may be waiting for a late rank" in MPI.run(trace.write(tmp_path / "job")).expect().out
+
+
 def holds(now, then):
     """Later versions may add keys."""
     if isinstance(then, dict):

@@ -170,6 +170,21 @@ static void a_late_rank_is_a_straggler_and_no_slow_network(void **state)
     cr_results_free(results);
 }
 
+static void long_compute_hides_no_straggler(void **state)
+{
+    (void)state;
+    job made = open_job(4);
+    add_op(&made, (cr_shape){.kind = CR_BARRIER, .group = add_group(&made, four, 4)}, NULL);
+    start(&made, 0);
+    for (uint32_t rank = 0; rank < 4; rank++)
+        cr_collector_add_rank(made.collector, rank, &(uint64_t){rank == 1 ? 1000 : 2001000}, NULL,
+                              1000000000);
+    require_ok(cr_collector_end_pass(made.collector, &error));
+    require_ok(cr_collector_snapshot(made.collector, made.results, &error));
+    require(cr_worst_straggler(&made.results->timings) == 1);
+    close_job(&made);
+}
+
 static void ranks_that_take_turns_at_being_late_are_no_stragglers(void **state)
 {
     (void)state;
@@ -245,6 +260,7 @@ int main(void)
         cmocka_unit_test(classes_tell_group_families_and_uneven_shards_apart),
         cmocka_unit_test(a_batch_is_one_item),
         cmocka_unit_test(a_late_rank_is_a_straggler_and_no_slow_network),
+        cmocka_unit_test(long_compute_hides_no_straggler),
         cmocka_unit_test(ranks_that_take_turns_at_being_late_are_no_stragglers),
         cmocka_unit_test(compute_hides_what_does_not_fit_beside_it),
         cmocka_unit_test(a_pass_that_lacks_a_rank_is_refused),

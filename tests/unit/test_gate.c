@@ -88,6 +88,50 @@ static void too_few_launches_are_never_a_verdict(void **state)
     }
 }
 
+static void launches_that_could_show_no_regression_give_no_pass(void **state)
+{
+    (void)state;
+    fake_run run = steady();
+    run.launches = 4;
+    expect(run, run, CR_INCONCLUSIVE, "each needs at least 5");
+    run.launches = 5;
+    expect(run, run, CR_OK, "");
+    expect(run, slowed(run, 1, 20), CR_FOUND, "all_gather");
+}
+
+static void a_steady_wait_hides_no_slower_transfer(void **state)
+{
+    (void)state;
+    fake_run waiting = steady(), later;
+    waiting.late_ns = 5000000;
+    expect(waiting, waiting, CR_OK, "");
+    expect(waiting, slowed(waiting, 0, 20), CR_FOUND,
+           "transfer of all_reduce float32 4 KiB, group of 4: +20.0%");
+    later = waiting;
+    later.late_ns *= 2;
+    match made = open_match(waiting, later);
+    require(judge(&made) == CR_FOUND && made.gate.classes[0].verdict == CR_GATE_REGRESSION);
+    require(!made.gate.classes[0].by_transfer);
+    close_match(&made);
+
+    waiting.class_ns = (double[]){100e3, 1000e6, 1e6, 2e6};
+    expect(waiting, slowed(waiting, 0, 20), CR_FOUND, "transfer of all_reduce"); /* in the pool */
+}
+
+static void a_file_without_transfers_is_judged_by_latency(void **state)
+{
+    (void)state;
+    fake_run waiting = steady();
+    waiting.late_ns = 5000000;
+    match made = open_match(waiting, waiting);
+    for (uint32_t i = 0; i < waiting.launches; i++)
+        for (uint32_t k = 0; k < waiting.classes; k++)
+            made.new->timings.launches[i].transfer_ns[k] = NAN;
+    require(judge(&made) == CR_OK && !made.gate.classes[0].by_transfer);
+    require(made.gate.classes[0].change_percent == 0);
+    close_match(&made);
+}
+
 static void small_classes_are_pooled_and_still_named(void **state)
 {
     (void)state;
@@ -133,8 +177,8 @@ static void classes_pair_by_what_they_are(void **state)
     timings->classes[0] = timings->classes[3];
     timings->classes[3] = first;
     for (uint32_t i = 0; i < timings->launch_count; i++) {
-        timings->launches[i].class_ns[0] = 400e3;
-        timings->launches[i].class_ns[3] = 100e3;
+        timings->launches[i].class_ns[0] = timings->launches[i].transfer_ns[0] = 400e3;
+        timings->launches[i].class_ns[3] = timings->launches[i].transfer_ns[3] = 100e3;
     }
     require(judge(&made) == CR_OK);
     timings->launches[4].class_ns[2] = NAN;
@@ -244,6 +288,9 @@ int main(void)
         cmocka_unit_test(the_whole_interval_decides),
         cmocka_unit_test(a_slowdown_below_the_floor_passes),
         cmocka_unit_test(too_few_launches_are_never_a_verdict),
+        cmocka_unit_test(launches_that_could_show_no_regression_give_no_pass),
+        cmocka_unit_test(a_steady_wait_hides_no_slower_transfer),
+        cmocka_unit_test(a_file_without_transfers_is_judged_by_latency),
         cmocka_unit_test(small_classes_are_pooled_and_still_named),
         cmocka_unit_test(the_pool_does_not_hide_a_class_that_is_plainly_slower),
         cmocka_unit_test(classes_pair_by_what_they_are),

@@ -1,9 +1,10 @@
 #include "replay/cli/ab/side.h"
 
 #include "replay/cli/command.h"
-#include "replay/cli/launch/facts.h"
+#include "replay/report/figures.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,7 +63,6 @@ cr_status cr_side_settle(cr_side *side, const cr_run_options *shared, cr_error *
         return cr_out_of_memory(error);
     side->options = *shared;
     side->options.words = side->reproduction = words;
-    side->first_own_env = shared->env_count;
 
     static char title[32];
     snprintf(title, sizeof title, "collreplay ab --%s-args", side->name);
@@ -97,10 +97,16 @@ static cr_status keep(cr_side *side, cr_results *launch, cr_error *error)
         return status;
     }
     side->results = launch;
-    /* What the user set for one side is what is being compared, whether or not it tunes a library. */
-    for (uint32_t i = side->first_own_env; i < side->options.env_count; i++)
-        CR_TRY(cr_record_variable(launch, side->options.env[i], error));
-    return CR_OK;
+    launch->pairing = side->pairing;
+    const cr_job *job = &side->options.job;
+    if (job->least_passes) /* the user set neither */
+        return CR_OK;
+    if (job->settings.iterations)
+        CR_TRY(cr_results_set_fact(launch, "--iters", cr_text_of("%" PRIu64, job->settings.iterations).text,
+                                   error));
+    return job->duration_s > 0
+               ? cr_results_set_fact(launch, "--duration", cr_text_of("%g", job->duration_s).text, error)
+               : CR_OK;
 }
 
 cr_status cr_side_launch(cr_side *side, cr_error *error)
@@ -123,6 +129,7 @@ cr_status cr_side_complete(cr_side *side, cr_error *error)
         return CR_OK;
     CR_TRY(cr_results_new(&side->results, error));
     side->results->settings = side->run.options.job.settings;
+    side->results->pairing = side->pairing;
     return CR_OK;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     size_t word_count, word_capacity;
     wordexp_t split;
     cr_run_options options;
-    uint32_t first_own_env;
+    uint64_t pairing; /* the trial's */
     char **reproduction;
     cr_run run;
     cr_results *results; /* NULL before the first launch */

@@ -48,15 +48,14 @@ cr_status cr_trial_run(cr_trial *trial, const char *trace, const cr_schedule *sc
     if (getentropy(&pairing, sizeof pairing) != 0)
         return cr_fail(error, CR_ENVIRONMENT, "cannot draw a random order for the launches");
     pairing |= 1;
+    trial->sides[0].pairing = trial->sides[1].pairing = pairing;
     CR_TRY(prepare(trial, trace, schedule, error));
     uint32_t done = 0;
     for (bool open = true; open;) {
         uint32_t goal = cr_gate_next_look(done, trial->first_launches, trial->most_launches);
-        for (; done < goal; done++) {
-            /* A random side goes first, so that nothing periodic on the machine can favour one. */
+        /* A random side goes first, so that nothing periodic on the machine can favour one. */
+        for (; done < goal; done++)
             CR_TRY(launch_pair(trial, XXH3_64bits_withSeed(&done, sizeof done, pairing) & 1, error));
-            trial->sides[0].results->pairing = trial->sides[1].results->pairing = pairing;
-        }
         trial->sides[0].results->last_look = trial->sides[1].results->last_look =
             done == trial->most_launches;
         CR_TRY(look(trial, done, &open, error));

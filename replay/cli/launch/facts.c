@@ -1,8 +1,10 @@
 #include "replay/cli/launch/facts.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,17 +27,34 @@ static const char *const tunings[] = {
 };
 
 /* These change with every launch, or are no setting. */
-static const char *const exceptions[] = {"NCCL_HOSTID", "NCCL_COMM_ID", "*_KEY*", "*SECRET*",
-                                         "*TOKEN*",     "*PASSWORD*",   "*UUID*"};
+static const char *const exceptions[] = {"NCCL_HOSTID", "NCCL_COMM_ID", "*UUID*"};
 
-static bool matches(const char *key, const char *const *patterns, size_t count)
+static const char *const secrets[] = {"KEY",     "*_KEY*",  "*APIKEY*",     "*SECRET*",
+                                      "*TOKEN*", "*PASSW*", "*PASSPHRASE*", "*CREDENTIAL*"};
+
+static bool matches(const char *key, const char *const *patterns, size_t count, int flags)
 {
     for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], key, 0) == 0)
+        if (fnmatch(patterns[i], key, flags) == 0)
             return true;
     return false;
 }
 
+char *cr_without_secrets(const char *text)
+{
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '=')) {
+        const char *start = equals;
+        while (start > text && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+            start--;
+        char name[256], *shown;
+        snprintf(name, sizeof name, "%.*s", (int)(equals - start), start);
+        if (matches(name, secrets, CR_COUNT_OF(secrets), FNM_CASEFOLD))
+            return asprintf(&shown, "%.*s=HIDDEN", (int)(equals - text), text) < 0 ? NULL : shown;
+    }
+    return strdup(text);
+}
+
+/* `entry` is "KEY=VALUE". A fact that the results have stands. */
 static cr_status record(cr_results *results, const char *entry, bool only_tunings, cr_error *error)
 {
     char key[256];
@@ -43,10 +62,15 @@ static cr_status record(cr_results *results, const char *entry, bool only_tuning
     if (!equals)
         return CR_OK;
     snprintf(key, sizeof key, "%.*s", (int)(equals - entry), entry);
-    if ((only_tunings && !matches(key, tunings, CR_COUNT_OF(tunings))) ||
-        matches(key, exceptions, CR_COUNT_OF(exceptions)))
+    if ((only_tunings && !matches(key, tunings, CR_COUNT_OF(tunings), 0)) ||
+        matches(key, exceptions, CR_COUNT_OF(exceptions), 0) || cr_results_fact(results, key))
         return CR_OK;
-    return cr_results_set_fact(results, key, equals + 1, error);
+    char *shown = cr_without_secrets(entry);
+    if (!shown)
+        return cr_out_of_memory(error);
+    cr_status status = cr_results_set_fact(results, key, shown + (equals - entry) + 1, error);
+    free(shown);
+    return status;
 }
 
 cr_status cr_record_facts(cr_results *results, cr_error *error)
@@ -62,7 +86,15 @@ cr_status cr_record_facts(cr_results *results, cr_error *error)
     return CR_OK;
 }
 
-cr_status cr_record_variable(cr_results *results, const char *entry, cr_error *error)
+cr_status cr_record_options(cr_results *results, const cr_run_options *options, cr_error *error)
 {
-    return record(results, entry, false, error);
+    for (uint32_t i = options->env_count; i-- > 0;) /* the last for a name counts */
+        CR_TRY(record(results, options->env[i], false, error));
+    if (!options->mpirun_args)
+        return CR_OK;
+    char *shown = cr_without_secrets(options->mpirun_args);
+    cr_status status =
+        shown ? cr_results_set_fact(results, "--mpirun-args", shown, error) : cr_out_of_memory(error);
+    free(shown);
+    return status;
 }

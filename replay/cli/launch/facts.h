@@ -1,13 +1,18 @@
 #ifndef CR_REPLAY_CLI_LAUNCH_FACTS_H
 #define CR_REPLAY_CLI_LAUNCH_FACTS_H
 
+#include "replay/cli/run_options.h"
 #include "schema/results.h"
 
 /* Records the MPI version, and the variables of this process that tune communication. Never the rest of the
  * environment, which may hold secrets. */
 cr_status cr_record_facts(cr_results *results, cr_error *error);
 
-/* Records one "KEY=VALUE" of any name, unless the name suggests a secret. */
-cr_status cr_record_variable(cr_results *results, const char *entry, cr_error *error);
+/* Records --env and --mpirun-args: what the user set may matter, whether or not it tunes a library. */
+cr_status cr_record_options(cr_results *results, const cr_run_options *options, cr_error *error);
+
+/* A copy in which HIDDEN stands for all that follows a "NAME=" that suggests a secret. NULL if memory ran
+ * out. */
+char *cr_without_secrets(const char *text);
 
 #endif

@@ -1,6 +1,9 @@
 #include "replay/cli/launch/outcome.h"
 
+#include "replay/cli/launch/facts.h"
+
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool append(char *text, size_t size, const char *more, size_t more_length)
@@ -50,7 +53,9 @@ static void write_reproduction(const cr_run *run, cr_results *results)
         }
         if (tail_is_due && strcmp(*word, "--") == 0) /* no option counts after this */
             tail_is_due = !append(text, size, tail, strlen(tail));
-        fits = append_shell_word(text, size, *word);
+        char *shown = cr_without_secrets(*word);
+        fits = shown && append_shell_word(text, size, shown);
+        free(shown);
     }
     if (!fits)
         snprintf(text, size, "collreplay run ...");
@@ -83,6 +88,7 @@ cr_status cr_outcome_open(const cr_run *run, const cr_job_view *view, cr_results
     for (uint32_t rank = 0; rank < view->world_size; rank++)
         if (view->ranks[rank].hello.pid)
             CR_TRY(cr_results_set_host(*results, rank, view->ranks[rank].hello.host, error));
+    CR_TRY(cr_record_options(*results, &run->options, error));
     if ((*results)->verdict.status == CR_VERDICT_FAIL)
         write_reproduction(run, *results);
     return put_notes_first(&run->notes, &(*results)->notes, error);

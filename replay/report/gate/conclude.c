@@ -42,7 +42,7 @@ static const char *sides(bool old, bool new)
 static void name_row(cr_gate *gate, const cr_gate_row *row, cr_gate_verdict verdict, uint32_t *named)
 {
     if (row->verdict == verdict && (*named)++ < NAMED_ROWS)
-        explain(gate, "%s%s: %s (%s)", *named > 1 ? "; " : "", cr_gate_row_name(gate, row).text,
+        explain(gate, "%s%s: %s (%s)", *named > 1 ? "; " : "", cr_gate_row_label(gate, row).text,
                 cr_text_change(row->change_percent).text, cr_text_interval(row).text);
 }
 
@@ -108,6 +108,16 @@ static void explain_open(cr_gate *gate)
                advised);
 }
 
+/* Real launches never repeat their times, so this is one file named twice, or a copy. */
+static bool has_the_same_launches(const cr_gate *gate)
+{
+    const cr_timings *old = &gate->old->timings, *new = &gate->new->timings;
+    bool same = old->launch_count == new->launch_count;
+    for (uint32_t i = 0; same && i < old->launch_count; i++)
+        same = old->launches[i].step_ns == new->launches[i].step_ns;
+    return same;
+}
+
 static void withhold_pass(cr_gate_row *row)
 {
     if (row->verdict == CR_GATE_PASS)
@@ -140,5 +150,7 @@ void cr_gate_conclude(cr_gate *gate)
                 gate->class_count ? "neither the step nor a gated class is"
                                   : "no class was timed; the step is not",
                 gate->options.threshold_percent, cr_text_time(gate->options.floor_ns).text);
+        if (has_the_same_launches(gate))
+            advise(gate, "check that OLD and NEW are two runs: their launches took exactly the same times");
     }
 }

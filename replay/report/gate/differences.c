@@ -32,6 +32,14 @@ static cr_status note(cr_gate *gate, const char *key, const char *old, const cha
     return CR_OK;
 }
 
+/* What the ranks report is unknown, rather than unset, on a side that never got as far as a timed pass. */
+static cr_status note_reported(cr_gate *gate, const char *key, const char *old, const char *new,
+                               cr_error *error)
+{
+    bool known = (old || gate->old->timings.launch_count) && (new || gate->new->timings.launch_count);
+    return known ? note(gate, key, old, new, error) : CR_OK;
+}
+
 static const char *on_off(bool value)
 {
     return value ? "on" : "off";
@@ -52,22 +60,24 @@ static cr_status note_settings(cr_gate *gate, cr_error *error)
                               cr_text_of("%" PRIu64, new->iterations)};
     const char *const settings[][3] = {
         {"collreplay", old->version, new->version},
-        {"back end", cr_text_or_null(old->description), cr_text_or_null(new->description)},
         {"--net-plugin", cr_text_or_null(old->net_plugin), cr_text_or_null(new->net_plugin)},
         {"--inject", cr_text_or_null(old->injected), cr_text_or_null(new->injected)},
-        {"--kernels", on_off(old->kernels), on_off(new->kernels)},
         {"--blocking", on_off(old->blocking), on_off(new->blocking)},
         {"--graph", on_off(old->graph), on_off(new->graph)},
         {"--step-only", on_off(old->step_only), on_off(new->step_only)},
         {"--verify", cr_verify_mode_names[old->verify], cr_verify_mode_names[new->verify]},
         {"--pace", paces[0].text, paces[1].text},
         {"--warmup", warmups[0].text, warmups[1].text},
-        /* `ab` fits the passes to the clock, so they differ by chance. */
-        {"--iters", passes[0].text, passes[!gate->interleaved].text},
     };
     for (size_t i = 0; i < CR_COUNT_OF(settings); i++)
         CR_TRY(note(gate, settings[i][0], settings[i][1], settings[i][2], error));
-    return CR_OK;
+    if (!gate->old->timings.launch_count || !gate->new->timings.launch_count)
+        return CR_OK;
+    CR_TRY(
+        note(gate, "back end", cr_text_or_null(old->description), cr_text_or_null(new->description), error));
+    CR_TRY(note(gate, "--kernels", on_off(old->kernels), on_off(new->kernels), error));
+    /* `ab` fits the passes to the clock, so they differ by chance. It records a given number as a fact. */
+    return gate->interleaved ? CR_OK : note(gate, "--iters", passes[0].text, passes[1].text, error);
 }
 
 /* Only the first rank that moved is named: a new allocation moves thousands. */
@@ -75,7 +85,8 @@ static cr_status note_hosts(cr_gate *gate, cr_error *error)
 {
     uint32_t first = 0, moved = 0;
     for (uint32_t rank = CR_MIN(gate->old->host_count, gate->new->host_count); rank-- > 0;)
-        if (!same(cr_results_host(gate->old, rank), cr_results_host(gate->new, rank))) {
+        if (cr_results_host(gate->old, rank) && cr_results_host(gate->new, rank) &&
+            !same(cr_results_host(gate->old, rank), cr_results_host(gate->new, rank))) {
             first = rank;
             moved++;
         }
@@ -91,9 +102,9 @@ cr_status cr_gate_find_differences(cr_gate *gate, cr_error *error)
     const cr_results *old = gate->old, *new = gate->new;
     CR_TRY(note_settings(gate, error));
     for (const cr_fact *fact = old->facts; fact && fact < old->facts + old->fact_count; fact++)
-        CR_TRY(note(gate, fact->key, fact->value, cr_results_fact(new, fact->key), error));
+        CR_TRY(note_reported(gate, fact->key, fact->value, cr_results_fact(new, fact->key), error));
     for (const cr_fact *fact = new->facts; fact &&fact < new->facts + new->fact_count; fact++)
         if (!cr_results_fact(old, fact->key))
-            CR_TRY(note(gate, fact->key, NULL, fact->value, error));
+            CR_TRY(note_reported(gate, fact->key, NULL, fact->value, error));
     return note_hosts(gate, error);
 }

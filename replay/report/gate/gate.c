@@ -56,7 +56,8 @@ static cr_status check_comparable(const cr_results *old, const cr_results *new, 
 cr_status cr_gate_judge(const cr_results *old, const cr_results *new, const cr_gate_options *options,
                         cr_gate *gate, cr_error *error)
 {
-    const cr_gate_row unmeasured = {NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, CR_GATE_INCONCLUSIVE};
+    const cr_gate_row unmeasured = {NULL, NULL, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, CR_GATE_INCONCLUSIVE,
+                                    false};
     *gate = (cr_gate){.old = old,
                       .new = new,
                       .options = *options,

@@ -36,6 +36,7 @@ typedef struct {
     double drift_percent; /* by which both bounds were widened */
     double limit_percent; /* the threshold, or the floor where that is more */
     cr_gate_verdict verdict;
+    bool by_transfer; /* the figures leave out waiting for late members, which would have hidden the change */
 } cr_gate_row;
 
 /* NULL where a side has no such thing. */

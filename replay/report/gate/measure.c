@@ -8,11 +8,15 @@
 #include <stdlib.h>
 
 #define RISK 0.05
+/* A row that spends more than this part of its latency waiting is judged by its transfer too. */
+#define MOST_WAITING 0.2
 
 typedef struct {
     cr_gate *gate;
     cr_samples samples; /* of one row at a time */
     uint64_t low_depth, high_depth;
+    uint64_t halved_depth; /* for each of a row's two lower bounds */
+    bool by_transfer;
 } ruler;
 
 /* A pass needs every upper bound to hold, so these need no correction for their number. A regression needs
@@ -33,18 +37,35 @@ static cr_status find_depth(const ruler *self, double rows, uint64_t *depth, cr_
     return cr_bound_depth(&self->samples, cr_gate_risk(self->gate, rows), depth, error);
 }
 
+static cr_status share_risk(ruler *self, double rows, cr_error *error)
+{
+    CR_TRY(find_depth(self, rows, &self->low_depth, error));
+    return find_depth(self, 2 * rows, &self->halved_depth, error);
+}
+
+/* A class has a transfer only if both sides' files have it. */
+static bool has_transfer(const cr_gate *gate, const cr_gate_row *row)
+{
+    const cr_timings *old = &gate->old->timings, *new = &gate->new->timings;
+    return !isnan(old->launches[0].transfer_ns[row->old_class - old->classes] +
+                  new->launches[0].transfer_ns[row->new_class - new->classes]);
+}
+
 /* The mean op of `rows` in one launch, or the step if there are none. */
-static double launch_ns(const cr_gate *gate, bool new, size_t launch, const cr_gate_row *rows,
+static double launch_ns(const ruler *self, bool new, size_t launch, const cr_gate_row *rows,
                         uint32_t row_count)
 {
-    const cr_timings *timings = &(new ? gate->new : gate->old)->timings;
+    const cr_timings *timings = &(new ? self->gate->new : self->gate->old)->timings;
+    const cr_launch_times *times = &timings->launches[launch];
     double sum_ns = 0, ops = 0;
     for (uint32_t i = 0; i < row_count; i++) {
         const cr_class *class = new ? rows[i].new_class : rows[i].old_class;
-        sum_ns += timings->launches[launch].class_ns[class - timings->classes] * class->count;
+        bool by_transfer = self->by_transfer && has_transfer(self->gate, &rows[i]);
+        sum_ns +=
+            (by_transfer ? times->transfer_ns : times->class_ns)[class - timings->classes] * class->count;
         ops += class->count;
     }
-    return fmax(row_count ? sum_ns / ops : timings->launches[launch].step_ns, 1);
+    return fmax(row_count ? sum_ns / ops : times->step_ns, 1);
 }
 
 /* Fills in one side of the samples, and returns its median time. `wander` rises to the distance between the
@@ -54,17 +75,17 @@ static double sample(const ruler *self, bool new, const cr_gate_row *rows, uint3
     double *values = new ? self->samples.new : self->samples.old;
     size_t count = new ? self->samples.new_count : self->samples.old_count, half = count / 2;
     for (size_t launch = 0; launch < count; launch++)
-        values[launch] = launch_ns(self->gate, new, launch, rows, row_count);
+        values[launch] = launch_ns(self, new, launch, rows, row_count);
     *wander = fmax(*wander,
                    fabs(log(cr_quantile(values, half, 0.5) / cr_quantile(values + half, count - half, 0.5))));
     double median_ns = cr_quantile(values, count, 0.5);
     /* Again, since medians reorder, and pairs need the order. */
     for (size_t launch = 0; launch < count; launch++)
-        values[launch] = log(launch_ns(self->gate, new, launch, rows, row_count));
+        values[launch] = log(launch_ns(self, new, launch, rows, row_count));
     return median_ns;
 }
 
-static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *rows, uint32_t row_count)
+static void measure_once(const ruler *self, cr_gate_row *row, const cr_gate_row *rows, uint32_t row_count)
 {
     const cr_gate_options *options = &self->gate->options;
     double drift = log1p(options->drift_percent / 100);
@@ -81,6 +102,25 @@ static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *
     row->verdict = row->low_percent > row->limit_percent    ? CR_GATE_REGRESSION
                    : row->high_percent < row->limit_percent ? CR_GATE_PASS
                                                             : CR_GATE_INCONCLUSIVE;
+    row->by_transfer = self->by_transfer;
+}
+
+/* A steady wait for a late member is part of both sides' latency, and would hide a slower transfer. A row
+ * with much of that is measured both ways, at half its risk each, and the worse of the two stands. */
+static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *rows, uint32_t row_count)
+{
+    ruler halved = *self;
+    halved.low_depth = self->halved_depth;
+    halved.by_transfer = true;
+    cr_gate_row transfer = *row;
+    measure_once(&halved, &transfer, rows, row_count);
+    measure_once(self, row, rows, row_count);
+    if (fmin(transfer.old_ns / row->old_ns, transfer.new_ns / row->new_ns) >= 1 - MOST_WAITING)
+        return;
+    halved.by_transfer = false;
+    measure_once(&halved, row, rows, row_count);
+    if (transfer.verdict > row->verdict)
+        *row = transfer;
 }
 
 /* Pooled classes need no upper bounds of their own, but the pool must not hide one that is plainly slower.
@@ -92,11 +132,11 @@ static cr_status measure_pool(ruler *self, cr_error *error)
     cr_gate_row *rows = gate->classes + gate->gated_count;
     uint32_t count = gate->class_count - gate->gated_count;
     ruler as_row = *self;
-    as_row.low_depth = CR_MAX(self->low_depth, CR_MIN(self->high_depth, 1));
+    as_row.halved_depth = as_row.low_depth;
     double halves = 2.0 * cr_gate_row_count(gate);
-    CR_TRY(find_depth(self, halves, &self->low_depth, error));
+    CR_TRY(share_risk(self, halves, error));
     measure_row(self, &gate->pool, rows, count);
-    CR_TRY(find_depth(self, halves * count, &self->low_depth, error));
+    CR_TRY(share_risk(self, halves * count, error));
     for (cr_gate_row *row = rows; row < rows + count; row++) {
         measure_row(&as_row, row, row, 1);
         bool looks_slower = row->verdict == CR_GATE_REGRESSION;
@@ -110,9 +150,11 @@ static cr_status measure_pool(ruler *self, cr_error *error)
 static cr_status measure_all(ruler *self, cr_error *error)
 {
     cr_gate *gate = self->gate;
-    CR_TRY(find_depth(self, cr_gate_row_count(gate), &self->low_depth, error));
-    CR_TRY(find_depth(self, 1, &self->high_depth, error));
-    measure_row(self, &gate->step, NULL, 0);
+    CR_TRY(share_risk(self, cr_gate_row_count(gate), error));
+    /* Launches too few to show a regression get no upper bounds either, and so no pass. */
+    if (self->low_depth)
+        CR_TRY(find_depth(self, 1, &self->high_depth, error));
+    measure_once(self, &gate->step, NULL, 0);
     for (cr_gate_row *row = gate->classes; row < gate->classes + gate->gated_count; row++)
         measure_row(self, row, row, 1);
     return gate->class_count > gate->gated_count ? measure_pool(self, error) : CR_OK;

@@ -16,6 +16,8 @@ cr_gate_renderer cr_render_gate_text, cr_render_gate_markdown, cr_render_gate_js
 
 extern const cr_tone cr_gate_tones[]; /* by verdict */
 
+/* The row's name, and whether its figures are those of its transfer. */
+cr_text cr_gate_row_label(const cr_gate *gate, const cr_gate_row *row);
 cr_text cr_text_change(double percent);           /* "+5.2%"; empty unless it is finite */
 cr_text cr_text_interval(const cr_gate_row *row); /* "+1.0% to +9.3%"; empty without a bound */
 

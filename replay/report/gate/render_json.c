@@ -7,6 +7,7 @@
 void cr_emit_gate_row(cr_emitter *json, const cr_gate_row *row)
 {
     cr_emit_number(json, "share_percent", row->share_percent);
+    cr_emit_bool(json, "by_transfer", row->by_transfer);
     cr_emit_us(json, "old_us", row->old_ns);
     cr_emit_us(json, "new_us", row->new_ns);
     cr_emit_number(json, "change_percent", row->change_percent);

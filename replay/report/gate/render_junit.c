@@ -31,7 +31,8 @@ static void put_row(FILE *out, const cr_gate *gate, const cr_gate_row *row)
     char message[512] = "not measured";
     cr_text interval = cr_text_interval(row);
     if (!isnan(row->change_percent))
-        snprintf(message, sizeof message, "from %s to %s: %s (%s), limit %s", cr_text_time(row->old_ns).text,
+        snprintf(message, sizeof message, "%sfrom %s to %s: %s (%s), limit %s",
+                 row->by_transfer ? "transfer " : "", cr_text_time(row->old_ns).text,
                  cr_text_time(row->new_ns).text, cr_text_change(row->change_percent).text,
                  interval.text[0] ? interval.text : "too few launches for an interval",
                  cr_text_change(row->limit_percent).text);

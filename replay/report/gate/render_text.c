@@ -29,7 +29,7 @@ static cr_tone describe_row(const void *context, size_t position, cr_text *cells
     const cr_gate *gate = list->gate;
     const cr_gate_row *row = list->rows[position];
     bool pooled = row->new_class && row >= gate->classes + gate->gated_count;
-    cells[0] = cr_text_of("%s%s", pooled ? "pooled: " : "", cr_gate_row_name(gate, row).text);
+    cells[0] = cr_text_of("%s%s", pooled ? "pooled: " : "", cr_gate_row_label(gate, row).text);
     if (!isnan(row->share_percent))
         cells[1] = cr_text_of("%.1f%%", fmax(row->share_percent, 0));
     cells[2] = cr_text_time(row->old_ns);

@@ -10,6 +10,11 @@ const cr_tone cr_gate_tones[] = {[CR_GATE_PASS] = CR_TONE_GOOD,
                                  [CR_GATE_INCONCLUSIVE] = CR_TONE_WARNING,
                                  [CR_GATE_REGRESSION] = CR_TONE_BAD};
 
+cr_text cr_gate_row_label(const cr_gate *gate, const cr_gate_row *row)
+{
+    return cr_text_of("%s%s", row->by_transfer ? "transfer of " : "", cr_gate_row_name(gate, row).text);
+}
+
 cr_text cr_text_change(double percent)
 {
     if (!isfinite(percent))

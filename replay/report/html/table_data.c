@@ -140,7 +140,7 @@ cr_status cr_html_emit_ops(cr_emitter *json, const cr_timings *timings, cr_error
 static void emit_gate_row(cr_emitter *json, const cr_gate *gate, const cr_gate_row *row, const char *prefix)
 {
     cr_emit_open(json, NULL, '{');
-    cr_emit_text(json, "name", cr_text_of("%s%s", prefix, cr_gate_row_name(gate, row).text).text);
+    cr_emit_text(json, "name", cr_text_of("%s%s", prefix, cr_gate_row_label(gate, row).text).text);
     cr_emit_gate_row(json, row);
     cr_emit_close(json, '}');
 }
