@@ -25,6 +25,7 @@ enum {
     DURATION,
     GAP,
     STEP,
+    OVERLAP, /* 0 is stored as -1, so that a trace without overlap has no array */
     COLUMN_COUNT
 };
 
@@ -100,7 +101,7 @@ cr_trace_op cr_trace_op_new(cr_kind kind)
                          .in_elems = CR_UNKNOWN_ELEMS,
                          .out_elems = CR_UNKNOWN_ELEMS,
                          .sequence = -1,
-                         .recorded = {-1, -1, -1, -1}};
+                         .recorded = {-1, -1, -1, -1, 0}};
 }
 
 /* Gives both sizes of a kind with one buffer, and clears what does not apply to the kind. */
@@ -233,8 +234,9 @@ cr_status cr_rank_trace_set(cr_rank_trace *trace, uint32_t index, const cr_trace
     struct cr_op_store *store = trace->store;
     uint32_t form;
     CR_TRY(intern_form(store, op, &form, error));
-    const int64_t values[COLUMN_COUNT] = {op->sequence, op->recorded.start_ns, op->recorded.duration_ns,
-                                          op->recorded.gap_ns, op->recorded.step};
+    const int64_t values[COLUMN_COUNT] = {
+        op->sequence,        op->recorded.start_ns, op->recorded.duration_ns,
+        op->recorded.gap_ns, op->recorded.step,     op->recorded.overlap_ns ? op->recorded.overlap_ns : -1};
     for (size_t column = 0; column < COLUMN_COUNT; column++)
         if (!store_value(store, column, index, CR_MAX(trace->op_count, index + 1), values[column]))
             return cr_out_of_memory(error);
@@ -281,7 +283,7 @@ cr_trace_op cr_rank_trace_form(const cr_rank_trace *trace, uint32_t form)
                          .in_split_count = stored->in_split_count,
                          .out_split_count = stored->out_split_count,
                          .sequence = -1,
-                         .recorded = {-1, -1, -1, -1}};
+                         .recorded = {-1, -1, -1, -1, 0}};
 }
 
 cr_trace_op cr_rank_trace_op(const cr_rank_trace *trace, uint32_t index)
@@ -298,7 +300,8 @@ cr_trace_op cr_rank_trace_op(const cr_rank_trace *trace, uint32_t index)
     op.stream = packed->stream;
     op.place = packed->place;
     op.sequence = values[SEQUENCE];
-    op.recorded = (cr_recorded){values[START], values[DURATION], values[GAP], values[STEP]};
+    op.recorded =
+        (cr_recorded){values[START], values[DURATION], values[GAP], values[STEP], CR_MAX(values[OVERLAP], 0)};
     return op;
 }
 
@@ -313,6 +316,13 @@ void cr_rank_trace_wait(cr_rank_trace *trace, uint32_t index)
     uint32_t *wait_before = &trace->store->ops[index].wait_before;
     if (*wait_before == CR_WAIT_AT_ONCE || *wait_before > trace->op_count)
         *wait_before = trace->op_count;
+}
+
+cr_status cr_rank_trace_overlap(cr_rank_trace *trace, uint32_t index, int64_t overlap_ns, cr_error *error)
+{
+    return store_value(trace->store, OVERLAP, index, trace->op_count, overlap_ns ? overlap_ns : -1)
+               ? CR_OK
+               : cr_out_of_memory(error);
 }
 
 cr_status cr_rank_trace_stream(cr_rank_trace *trace, uint64_t id, uint16_t *stream, cr_error *error)

@@ -17,6 +17,10 @@
 #define CR_WAIT_NEVER CR_NONE         /* asynchronous, and no wait was seen */
 #define CR_WAIT_UNKNOWN (CR_NONE - 1) /* replayed as synchronous, but no proof of a deadlock */
 
+/* A synchronous call is recorded as a call and a wait, a little apart. Where times come from a clock, a wait
+ * that follows its call this soon is taken as such, and overlaps nothing. */
+#define CR_PROMPT_WAIT_NS INT64_C(100000)
+
 enum {
     CR_OP_BATCHED_WITH_NEXT = 1, /* sends and receives only */
     CR_OP_ROOT_IS_MEMBER = 2,    /* `root` counts within the group; without this flag it is global */
@@ -99,6 +103,9 @@ cr_status cr_rank_trace_set(cr_rank_trace *trace, uint32_t index, const cr_trace
 
 /* The rank waits for op `index` now: before the next op that is added. An earlier recorded wait stands. */
 void cr_rank_trace_wait(cr_rank_trace *trace, uint32_t index);
+
+/* Sets only the op's `recorded.overlap_ns`. */
+cr_status cr_rank_trace_overlap(cr_rank_trace *trace, uint32_t index, int64_t overlap_ns, cr_error *error);
 
 /* Numbers a recorded stream or thread, whatever its `id`, from 1. */
 cr_status cr_rank_trace_stream(cr_rank_trace *trace, uint64_t id, uint16_t *stream, cr_error *error);

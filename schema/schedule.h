@@ -42,25 +42,31 @@ enum {
     /* The program passed this reduce_scatter its shards as a list, even if they are equal.
      * It changes how the call is shown, not how it is replayed. */
     CR_CALL_LISTS_SHARDS = 16,
+    /* Set by cr_schedule_seal, beside CR_CALL_SYNC_EVERYWHERE: some member computes before it waits. */
+    CR_CALL_OVERLAPS_COMPUTE = 32,
 };
 
 typedef struct {
     uint32_t op;    /* the same on all members; ops are numbered from 0, without gaps */
     uint32_t shape; /* the same on all members */
     /* The rank waits for this call before it starts the call of that index, and so before all later ones.
-     * Its own index + 1 means synchronous, and CR_NONE that only the end of the pass waits. */
+     * Its own index + 1 means that it starts no other call meanwhile, and CR_NONE that only the end of the
+     * pass waits. */
     uint32_t wait_before;
     uint16_t stream; /* a recorded stream, numbered from 1 on each rank; 0 if none was recorded */
     uint8_t kind;    /* cr_kind: the shape's, or CR_RECV at a transfer's receiving end */
     uint8_t flags;
 } cr_call;
 
-/* What the trace recorded about a call's timing. A field that it lacks is -1. */
+/* What the trace recorded about a call's timing. A field that it lacks is -1, but for `overlap_ns`. */
 typedef struct {
     int64_t start_ns;    /* since the rank's first call */
     int64_t duration_ns; /* of the transfer itself */
     int64_t gap_ns;      /* compute between the rank's previous call and this one */
     int64_t step;        /* the profiler step */
+    /* Compute between this call and the wait for it, over however many gaps; 0 if none or unknown. It places
+     * the wait within the gap of the call `wait_before`, or at the nearer end of that gap. */
+    int64_t overlap_ns;
 } cr_recorded;
 
 /* One rank's calls, in the order of issue. */

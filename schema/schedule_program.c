@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 enum {
-    CALL_FLAGS =
-        CR_CALL_BATCHED_WITH_NEXT | CR_CALL_SYNC_EVERYWHERE | CR_CALL_LONE_TRANSFER | CR_CALL_LISTS_SHARDS,
+    CALL_FLAGS = CR_CALL_BATCHED_WITH_NEXT | CR_CALL_SYNC_EVERYWHERE | CR_CALL_LONE_TRANSFER |
+                 CR_CALL_LISTS_SHARDS | CR_CALL_OVERLAPS_COMPUTE,
     RECEIVES = 8,
 };
 
@@ -32,7 +32,7 @@ static void fill_calls(const cr_program *program, uint32_t *room, Cr__File__Prog
     }
 }
 
-/* `room` holds four columns. */
+/* `room` holds five columns. */
 static void fill_times(const cr_program *program, int64_t *room, Cr__File__Program *table)
 {
     size_t rows = program->call_count;
@@ -41,6 +41,7 @@ static void fill_times(const cr_program *program, int64_t *room, Cr__File__Progr
     table->durations_ns = room + rows;
     table->gaps_ns = room + 2 * rows;
     table->profiler_steps = room + 3 * rows;
+    table->overlaps_ns = room + 4 * rows;
     for (size_t i = 0; i < rows; i++) {
         const cr_recorded *times = &program->recorded[i];
         table->start_ns_steps[i] =
@@ -48,6 +49,10 @@ static void fill_times(const cr_program *program, int64_t *room, Cr__File__Progr
         table->durations_ns[i] = times->duration_ns;
         table->gaps_ns[i] = times->gap_ns;
         table->profiler_steps[i] = times->step;
+        if (times->overlap_ns) {
+            table->overlaps_ns[i] = times->overlap_ns;
+            table->n_overlaps_ns = rows;
+        }
     }
 }
 
@@ -57,7 +62,7 @@ cr_status cr_schedule_encode_program(const cr_schedule *schedule, uint32_t rank,
     const cr_program *program = &schedule->programs[rank];
     Cr__File__Program table = CR__FILE__PROGRAM__INIT;
     uint32_t *calls = cr_calloc(program->call_count, 5 * sizeof *calls);
-    int64_t *times = cr_calloc(program->recorded ? program->call_count : 0, 4 * sizeof *times);
+    int64_t *times = cr_calloc(program->recorded ? program->call_count : 0, 5 * sizeof *times);
     cr_status status = calls && times ? CR_OK : cr_out_of_memory(error);
     if (status == CR_OK) {
         fill_calls(program, calls, &table);
@@ -77,7 +82,8 @@ static cr_status check_columns(const Cr__File__Program *table, cr_error *error)
         return cr_fail(error, CR_BAD_INPUT, "more than %" PRIu32 " ops on one rank", CR_MAX_CALLS_PER_RANK);
     if (table->n_shapes != rows || table->n_waits != rows || table->n_streams != rows ||
         table->n_flags != rows || table->n_start_ns_steps != timed || table->n_durations_ns != timed ||
-        table->n_gaps_ns != timed || table->n_profiler_steps != timed)
+        table->n_gaps_ns != timed || table->n_profiler_steps != timed ||
+        (table->n_overlaps_ns && table->n_overlaps_ns != timed))
         return cr_fail(error, CR_BAD_INPUT, "the columns of the table of calls differ in length");
     return CR_OK;
 }
@@ -97,7 +103,7 @@ static cr_status read_calls(const Cr__File__Program *table, cr_schedule *schedul
         if (timed) {
             start_ns += (uint64_t)table->start_ns_steps[i];
             times = (cr_recorded){(int64_t)start_ns, table->durations_ns[i], table->gaps_ns[i],
-                                  table->profiler_steps[i]};
+                                  table->profiler_steps[i], table->n_overlaps_ns ? table->overlaps_ns[i] : 0};
         }
         op += (uint32_t)table->op_steps[i];
         if (op >= schedule->op_count || table->shapes[i] >= schedule->shape_count ||
@@ -105,6 +111,10 @@ static cr_status read_calls(const Cr__File__Program *table, cr_schedule *schedul
             table->flags[i] > (CALL_FLAGS | RECEIVES) || times.start_ns < -1 || times.duration_ns < -1 ||
             times.gap_ns < -1 || times.step < -1)
             return cr_fail(error, CR_BAD_INPUT, "call %" PRIu32 " has a field out of range", i);
+        if (times.overlap_ns < 0)
+            return cr_fail(error, CR_BAD_INPUT,
+                           "call %" PRIu32 " has a negative time before its wait: %" PRId64 " ns", i,
+                           times.overlap_ns);
         cr_call call = {.op = op,
                         .shape = table->shapes[i],
                         .wait_before = table->waits[i] ? i + table->waits[i] : CR_NONE,

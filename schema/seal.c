@@ -10,7 +10,7 @@ typedef struct {
     uint32_t shape;
     uint32_t absent; /* calls that have not arrived; for a transfer, a bit for each end */
     uint32_t turn;   /* of a batched transfer among those between its ends, from 1; 0 until it is known */
-    bool seen, async, batched;
+    bool seen, async, batched, overlaps_compute;
 } op_state;
 
 typedef struct {
@@ -88,6 +88,8 @@ static cr_status start_batch(dry_run *run, uint32_t rank, cr_error *error)
         run->ops[call->op].async |=
             others_in_flight || (call->wait_before != end && end != program->call_count);
         run->ops[call->op].batched |= end - first > 1;
+        run->ops[call->op].overlaps_compute |=
+            program->recorded && program->recorded[index].overlap_ns > 0 && end != program->call_count;
     }
     return CR_OK;
 }
@@ -116,7 +118,7 @@ static void derive_flags(const dry_run *run, cr_program *program)
         const op_state *op = &run->ops[call->op];
         call->flags &= CR_CALL_BATCHED_WITH_NEXT | CR_CALL_LISTS_SHARDS;
         if (!op->async)
-            call->flags |= CR_CALL_SYNC_EVERYWHERE;
+            call->flags |= CR_CALL_SYNC_EVERYWHERE | (op->overlaps_compute ? CR_CALL_OVERLAPS_COMPUTE : 0);
         if (!op->batched && cr_kind_is_p2p(call->kind))
             call->flags |= CR_CALL_LONE_TRANSFER;
     }

@@ -4,6 +4,7 @@
 #include "parser/fit/mesh.h"
 #include "parser/fit/rebuild.h"
 #include "parser/fit/steps.h"
+#include "schema/compute_clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ typedef struct {
     uint32_t model;         /* a present rank's is itself */
     uint32_t next_follower; /* from a model through the ranks that have it, to CR_NONE */
     const cr_call *batch;   /* the recorded batch that its latest call stands for */
+    int64_t *clock;         /* a present rank's compute clock, once it is needed */
 } rank_state;
 
 /* A group and those like it elsewhere in the mesh. */
@@ -46,7 +48,7 @@ static cr_status choose_models(filler *self, cr_error *error)
 {
     uint32_t world_size = self->rebuild.from->world_size, *models = self->members, count = 0;
     for (uint32_t rank = 0; rank < world_size; rank++) {
-        self->ranks[rank] = (rank_state){rank, CR_NONE, NULL};
+        self->ranks[rank] = (rank_state){rank, CR_NONE, NULL, NULL};
         if (self->present[rank])
             models[count++] = rank;
     }
@@ -57,7 +59,7 @@ static cr_status choose_models(filler *self, cr_error *error)
         for (uint32_t i = 1; i < count; i++)
             if (distance(&self->mesh, rank, models[i]) < distance(&self->mesh, rank, model))
                 model = models[i];
-        self->ranks[rank] = (rank_state){model, self->ranks[model].next_follower, NULL};
+        self->ranks[rank] = (rank_state){model, self->ranks[model].next_follower, NULL, NULL};
         self->ranks[model].next_follower = rank;
     }
     return cr_notes_add(&self->rebuild.to->notes, error,
@@ -105,7 +107,26 @@ static cr_status find_like_group(filler *self, uint32_t index, uint32_t rank, ui
     return CR_OK;
 }
 
-/* Until place_waits, `wait_before` holds an old op's number. */
+/* How far into its gap the recorded wait falls, or -1 if the call overlaps no compute. */
+static cr_status find_wait_offset(filler *self, const cr_op_fate *fate, int64_t *offset_ns, cr_error *error)
+{
+    const cr_program *model = &self->rebuild.from->programs[fate->rank];
+    uint32_t wait = model->calls[fate->index].wait_before;
+    int64_t overlap_ns = model->recorded ? model->recorded[fate->index].overlap_ns : 0;
+    int64_t **clock = &self->ranks[fate->rank].clock;
+    *offset_ns = -1;
+    if (overlap_ns == 0 || wait >= model->call_count)
+        return CR_OK;
+    if (!*clock)
+        *clock = cr_compute_clock(model);
+    if (!*clock)
+        return cr_out_of_memory(error);
+    *offset_ns = cr_wait_offset_ns(*clock, fate->index, overlap_ns, wait);
+    return CR_OK;
+}
+
+/* The rank may get other calls than its model has. So `wait_before` holds an old op's number until
+ * place_waits, and `overlap_ns` what find_wait_offset gives until place_overlaps. */
 static cr_status add_call(filler *self, const cr_op_fate *fate, uint32_t rank, cr_kind kind, uint32_t shape,
                           cr_error *error)
 {
@@ -122,6 +143,7 @@ static cr_status add_call(filler *self, const cr_op_fate *fate, uint32_t rank, c
     uint32_t awaited = call->wait_before < model->call_count ? model->calls[call->wait_before].op : CR_NONE;
     cr_recorded recorded = model->recorded ? model->recorded[fate->index] : (cr_recorded){0};
     recorded.duration_ns = -1;
+    CR_TRY(find_wait_offset(self, fate, &recorded.overlap_ns, error));
     return cr_rebuild_call(&self->rebuild, rank,
                            (cr_call){self->next_op, shape, awaited, call->stream, (uint8_t)kind, 0},
                            model->recorded ? &recorded : NULL, error);
@@ -237,6 +259,23 @@ static void place_waits(const filler *self, cr_program *program)
     }
 }
 
+static cr_status place_overlaps(cr_program *program, cr_error *error)
+{
+    if (!program->recorded)
+        return CR_OK;
+    int64_t *clock = cr_compute_clock(program);
+    if (!clock)
+        return cr_out_of_memory(error);
+    for (uint32_t index = 0; index < program->call_count; index++) {
+        int64_t offset_ns = program->recorded[index].overlap_ns;
+        uint32_t wait = program->calls[index].wait_before;
+        program->recorded[index].overlap_ns =
+            offset_ns < 0 || wait == CR_NONE ? 0 : cr_wait_overlap_ns(clock, index, offset_ns, wait);
+    }
+    free(clock);
+    return CR_OK;
+}
+
 static cr_status build(filler *self, cr_error *error)
 {
     cr_rebuild *rebuild = &self->rebuild;
@@ -247,10 +286,12 @@ static cr_status build(filler *self, cr_error *error)
     for (uint32_t op = 0; op < rebuild->from->op_count; op++)
         CR_TRY(fill_op(self, op, error));
     for (uint32_t rank = 0; rank < rebuild->from->world_size; rank++)
-        if (self->present[rank])
+        if (self->present[rank]) {
             CR_TRY(cr_rebuild_program(rebuild, rank, rank, error));
-        else
+        } else {
             place_waits(self, &rebuild->to->programs[rank]);
+            CR_TRY(place_overlaps(&rebuild->to->programs[rank], error));
+        }
     return CR_OK;
 }
 
@@ -268,6 +309,8 @@ cr_status cr_fit_fill(const bool *present, cr_schedule **schedule, cr_error *err
         status = self.ranks && self.families && self.members ? build(&self, error) : cr_out_of_memory(error);
     for (uint32_t group = 0; self.families && group < from->group_count; group++)
         free(self.families[group].by_origin);
+    for (uint32_t rank = 0; self.ranks && rank < from->world_size; rank++)
+        free(self.ranks[rank].clock);
     free(self.ranks);
     free(self.families);
     free(self.members);

@@ -43,8 +43,8 @@ bool cr_rebuild_keep_known(cr_rebuild *rebuild, uint32_t op);
 cr_status cr_rebuild_shards(cr_rebuild *rebuild, cr_shape *shape, const uint32_t *members, uint32_t size,
                             cr_error *error);
 
-/* Keeps waits, batches and the compute between the calls that stay. An op whose size or group size has
- * changed loses its recorded duration. */
+/* Keeps waits, batches and the compute between the calls that stay, and so also each wait's place in it. An
+ * op whose size or group size has changed loses its recorded duration. */
 cr_status cr_rebuild_program(cr_rebuild *rebuild, uint32_t from_rank, uint32_t to_rank, cr_error *error);
 cr_status cr_rebuild_call(cr_rebuild *rebuild, uint32_t rank, cr_call call, const cr_recorded *recorded,
                           cr_error *error);

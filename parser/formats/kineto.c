@@ -324,7 +324,7 @@ static cr_status read_log(reader *r, cr_error *error)
     CR_TRY(cr_torch_emit(log, error));
     cr_torch_timeline *timeline = log->source->state;
     timeline->base_ns = r->base_ns;
-    cr_device_find_ready_times(log, &r->compute, timeline->moments);
+    cr_device_find_ready_times(log, &r->compute, &r->launches, &r->graph_launches, timeline->moments);
     return cr_torch_apply_times(log->trace, timeline->moments, error);
 }
 

@@ -176,6 +176,12 @@ static cr_status read_ends(reader *r, cr_param_entry *entry)
     return read_rank(r, op->kind == CR_SEND ? "dst_rank" : "src_rank", &op->root);
 }
 
+static int64_t start_of(const reader *r)
+{
+    int64_t start_ns = cr_json_int_or(field(r->object, "startTime_ns"), -1);
+    return start_ns < CR_MAX_TIME_NS ? start_ns : -1;
+}
+
 static cr_status read_op(reader *r, cr_param_entry *entry)
 {
     cr_trace_op *op = &entry->op;
@@ -189,8 +195,7 @@ static cr_status read_op(reader *r, cr_param_entry *entry)
                  foreign_type ? "type" : "operator", foreign_type ? dtype : redop);
         return cr_source_unsupported(r->source, &r->file->common, what, r->error);
     }
-    int64_t start_ns = cr_json_int_or(field(r->object, "startTime_ns"), -1);
-    op->recorded.start_ns = start_ns < CR_MAX_TIME_NS ? start_ns : -1;
+    op->recorded.start_ns = start_of(r);
     cr_status status = read_ends(r, entry);
     if (status == CR_OK && op->kind != CR_BARRIER)
         status = read_buffers(r, parts, op);
@@ -277,6 +282,7 @@ static cr_status read_entry(reader *r)
     CR_TRY(cr_rank_trace_set_aside(common, "they are waits or set-up", 1, false, r->error));
     r->file->has_waits |= meaning == CR_TORCH_WAIT;
     entry.role = meaning == CR_TORCH_WAIT ? CR_PARAM_WAIT : CR_PARAM_BATCH_END;
+    entry.op.recorded.start_ns = start_of(r);
     return meaning == CR_TORCH_NOT_AN_OP ? CR_OK : add_entry(r, &entry);
 }
 

@@ -2,6 +2,7 @@
 #include "parser/files/names.h"
 #include "parser/formats/key_index.h"
 #include "parser/formats/param_basic.h"
+#include "schema/compute_clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,7 +24,10 @@ typedef struct {
     cr_key_index requests; /* to an op's index, by the request alone and by the request and its group */
     uint32_t oldest;       /* no op before it is still to be waited for */
     bool in_batch;         /* the last op is a transfer whose batch has not ended */
-    int64_t gap_ns;
+    int64_t gap_ns;        /* -1 until the first compute entry */
+    int64_t clock_ns;      /* all compute so far */
+    int64_t *issued_ns;    /* by op: `clock_ns` when it was added */
+    size_t issued_capacity;
     cr_error *error;
 } builder;
 
@@ -44,6 +48,18 @@ static bool is_awaited(const builder *b, uint32_t index)
     return cr_rank_trace_packed(b->trace)[index].wait_before < CR_WAIT_UNKNOWN;
 }
 
+/* Until there is a compute entry, the linker takes the gaps from the start times, so this does too. */
+static int64_t overlap_of(const builder *b, uint32_t index, const cr_param_entry *wait)
+{
+    if (b->gap_ns >= 0)
+        return b->clock_ns - b->issued_ns[index];
+    int64_t start_ns = cr_rank_trace_op(b->trace, index).recorded.start_ns;
+    if (start_ns < 0 || wait->op.recorded.start_ns < start_ns)
+        return 0;
+    int64_t apart_ns = wait->op.recorded.start_ns - start_ns;
+    return index + 1 == b->trace->op_count && apart_ns <= CR_PROMPT_WAIT_NS ? 0 : apart_ns;
+}
+
 /* A wait that names no request is for the oldest op, as in PARAM. A batch is waited for as a whole. */
 static cr_status add_wait(builder *b, const cr_param_entry *entry)
 {
@@ -61,9 +77,11 @@ static cr_status add_wait(builder *b, const cr_param_entry *entry)
         return CR_OK;
     while (index && ops[index - 1].flags & CR_OP_BATCHED_WITH_NEXT)
         index--;
-    do
+    do {
+        if (!is_awaited(b, index))
+            CR_TRY(cr_rank_trace_overlap(b->trace, index, overlap_of(b, index, entry), b->error));
         cr_rank_trace_wait(b->trace, index);
-    while (ops[index++].flags & CR_OP_BATCHED_WITH_NEXT);
+    } while (ops[index++].flags & CR_OP_BATCHED_WITH_NEXT);
     return CR_OK;
 }
 
@@ -107,6 +125,9 @@ static cr_status add_op(builder *b, const cr_param_entry *entry)
     op.wait_before = b->file->has_waits && entry->request ? CR_WAIT_NEVER : CR_WAIT_UNKNOWN;
     op.recorded.gap_ns = b->gap_ns;
     b->gap_ns = CR_MIN(b->gap_ns, 0);
+    if (!CR_RESERVE(b->issued_ns, b->issued_capacity, (size_t)trace->op_count + 1))
+        return cr_out_of_memory(b->error);
+    b->issued_ns[trace->op_count] = b->clock_ns;
     CR_TRY(cr_rank_trace_add(trace, &op, b->error));
     return note_request(b, entry);
 }
@@ -134,6 +155,7 @@ static cr_status follow(builder *b, const cr_param_entry *entry)
         return ends_batch ? note_request(b, entry) : CR_OK;
     default:
         b->gap_ns = CR_MIN(CR_MAX(b->gap_ns, 0) + entry->compute_ns, INT64_MAX / 4);
+        b->clock_ns = cr_compute_clock_add(b->clock_ns, entry->compute_ns);
         return CR_OK;
     }
 }
@@ -174,6 +196,7 @@ static cr_status add_rank(cr_source *source, uint32_t rank, uint32_t world_size,
     if (status == CR_OK && source->seen_truncated && (!shared || rank == 0))
         status = cr_rank_trace_set_aside(b.trace, "the file ends inside them (--salvage)", 1, true, error);
     free(b.groups);
+    free(b.issued_ns);
     cr_key_index_free(&b.requests);
     if (status != CR_OK)
         cr_error_prefix(error, "%s", source->path);

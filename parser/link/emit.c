@@ -1,5 +1,6 @@
 /* Writes one rank's program: its calls in their new order, with waits, batches and times. */
 #include "parser/link/channels.h"
+#include "schema/compute_clock.h"
 
 #include <stdlib.h>
 
@@ -127,9 +128,34 @@ static cr_status settle_times(cr_linker *linker, cr_program *program)
     return CR_OK;
 }
 
+/* A call that moves or is left out takes its gap along, which changes the compute between other calls and
+ * their waits. Each wait stays as far into its gap as it was recorded. */
+static cr_status move_overlaps(cr_linker *linker, const cr_link_rank *rank, cr_program *program)
+{
+    const cr_rank_trace *trace = rank->trace;
+    int64_t *clock = cr_compute_clock(program);
+    int64_t *recorded_clock = cr_calloc((size_t)trace->op_count + 1, sizeof *recorded_clock);
+    cr_status status = clock && recorded_clock ? CR_OK : cr_out_of_memory(linker->error);
+    for (uint32_t index = 0; status == CR_OK && index < trace->op_count; index++)
+        recorded_clock[index + 1] =
+            cr_compute_clock_add(recorded_clock[index], cr_rank_trace_op(trace, index).recorded.gap_ns);
+    for (uint32_t position = 0; status == CR_OK && position < program->call_count; position++) {
+        int64_t *overlap_ns = &program->recorded[position].overlap_ns;
+        uint32_t wait = program->calls[position].wait_before;
+        if (*overlap_ns == 0 || wait >= program->call_count)
+            continue;
+        int64_t offset_ns =
+            cr_wait_offset_ns(recorded_clock, rank->order[position], *overlap_ns, rank->order[wait]);
+        *overlap_ns = cr_wait_overlap_ns(clock, position, offset_ns, wait);
+    }
+    free(clock);
+    free(recorded_clock);
+    return status;
+}
+
 static cr_status add_calls(cr_linker *linker, const cr_link_rank *rank, const uint32_t *waits)
 {
-    bool has_times = cr_rank_trace_has_times(rank->trace);
+    bool has_times = cr_rank_trace_has_times(rank->trace), has_overlaps = false, has_moved = false;
     for (uint32_t position = 0; position < rank->order_count; position++) {
         uint32_t index = rank->order[position];
         const cr_link_op *op = &linker->ops[rank->ops[index]];
@@ -147,8 +173,12 @@ static cr_status add_calls(cr_linker *linker, const cr_link_rank *rank, const ui
         cr_recorded times = has_times ? cr_rank_trace_op(rank->trace, index).recorded : (cr_recorded){0};
         CR_TRY(cr_schedule_add_call(linker->schedule, rank->trace->rank, call, has_times ? &times : NULL,
                                     linker->error));
+        has_overlaps |= times.overlap_ns > 0;
+        has_moved |= index != position;
     }
     cr_program *program = &linker->schedule->programs[rank->trace->rank];
+    if (has_overlaps && has_moved)
+        CR_TRY(move_overlaps(linker, rank, program));
     return program->recorded ? settle_times(linker, program) : CR_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "parser/synth/job.h"
 
+#include "schema/compute_clock.h"
 #include "schema/memory.h"
 
 #include <inttypes.h>
@@ -24,12 +25,16 @@ uint32_t cr_job_shape(cr_job *job, cr_shape shape)
     return index;
 }
 
+static int64_t compute_ns(const cr_job *job)
+{
+    uint32_t tflops = job->options->tflops;
+    return tflops ? (int64_t)CR_MIN(job->flops / tflops / 1e3, 1e18) : 0;
+}
+
 void cr_job_add_call(cr_job *job, uint32_t rank, cr_call call)
 {
     uint32_t tflops = job->options->tflops;
-    cr_recorded times = {.start_ns = -1, .duration_ns = -1, .step = job->step};
-    if (tflops)
-        times.gap_ns = (int64_t)CR_MIN(job->flops / tflops / 1e3, 1e18);
+    cr_recorded times = {.start_ns = -1, .duration_ns = -1, .gap_ns = compute_ns(job), .step = job->step};
     call.wait_before = call.stream ? CR_NONE : job->schedule->programs[rank].call_count + 1;
     if (job->status == CR_OK)
         job->status = cr_schedule_add_call(job->schedule, rank, call, tflops ? &times : NULL, job->error);
@@ -61,9 +66,17 @@ static void wait_for_range(cr_job *job, uint32_t first, uint32_t end)
 {
     for (uint32_t rank = 0; job->schedule && job->status == CR_OK && rank < job->options->ranks; rank++) {
         cr_program *program = &job->schedule->programs[rank];
-        for (uint32_t index = first; index < end; index++)
-            if (program->calls[index].wait_before == CR_NONE)
+        int64_t since_ns = compute_ns(job);
+        for (uint32_t index = program->call_count; index-- > first;) {
+            bool is_due = index < end && program->calls[index].wait_before == CR_NONE;
+            if (is_due)
                 program->calls[index].wait_before = program->call_count;
+            if (!program->recorded)
+                continue;
+            if (is_due)
+                program->recorded[index].overlap_ns = since_ns;
+            since_ns = cr_compute_clock_add(since_ns, program->recorded[index].gap_ns);
+        }
     }
 }
 

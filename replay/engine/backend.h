@@ -5,9 +5,9 @@
  * and may overlap any other. A unit has ended when its calls and its checks have. Units on one
  * communicator, and units that share arena bytes, are always ordered in this way.
  *
- * A paced plan also has *gaps*, which stand for the job's compute. They form a lane of their own: a gap
- * starts when the previous gap and its unit's `waited` list have ended, and that unit and all later ones
- * start after it.
+ * A paced plan also has *gaps*, which stand for the job's compute. The program's waits cut a gap into
+ * *stretches*, which form a lane of their own: a stretch starts when the previous one and its `waited` list
+ * have ended. A gap's unit and all later ones start after its last stretch.
  *
  * Issuing units in order completes even if every issue blocks until its unit ends. */
 #ifndef CR_REPLAY_ENGINE_BACKEND_H
@@ -44,19 +44,26 @@ typedef struct {
     uint64_t in_offset, out_offset; /* bytes into the arena, multiples of 256; equal when in place */
 } cr_action;
 
+/* Compute with no wait inside it. */
+typedef struct {
+    uint32_t first_waited, waited_count; /* in the plan's `after`: units before the gap's own */
+    uint64_t ns;                         /* never 0 */
+} cr_stretch;
+
 typedef struct {
     uint32_t first_action, action_count; /* several actions are a batch of sends and receives */
     uint32_t lane;
-    uint32_t first_after, after_count;   /* in the plan's `after`: earlier units on other lanes */
-    uint32_t first_waited, waited_count; /* in the plan's `after` too; none without a gap */
-    uint64_t gap_ns;                     /* before the unit, and no part of its time; 0 for none */
-    uint64_t block_offset, block_bytes;  /* all its buffers, with their guards */
+    uint32_t first_after, after_count;     /* in the plan's `after`: earlier units on other lanes */
+    uint32_t first_stretch, stretch_count; /* they add up to `gap_ns` */
+    uint64_t gap_ns;                       /* before the unit, and no part of its time; 0 for none */
+    uint64_t block_offset, block_bytes;    /* all its buffers, with their guards */
 } cr_unit;
 
 typedef struct {
     cr_comm *comms;     /* in an order that all ranks share: create and destroy them in it */
     cr_action *actions; /* by call */
     cr_unit *units;
+    cr_stretch *stretches;
     uint32_t *after;
     uint32_t comm_count, action_count, unit_count, lane_count;
     uint64_t arena_bytes;

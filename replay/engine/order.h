@@ -12,8 +12,11 @@ enum {
 /* `waited_at[u]` is the unit before which the program waits for unit u or a later one on its lane, or
  * `unit_count` if only the end of the pass does. */
 
-/* Fills `plan->after` and each unit's lists in it, leaving out what is already implied. */
-cr_status cr_plan_order(cr_plan *plan, const uint32_t *waited_at, cr_error *error);
+/* Cuts the gaps into stretches, and fills `plan->after` and the lists in it, leaving out what is already
+ * implied. `offsets_ns[u]` is how far into the gap of unit `waited_at[u]` that wait falls; NULL means 0 for
+ * all. */
+cr_status cr_plan_order(cr_plan *plan, const uint32_t *waited_at, const uint64_t *offsets_ns,
+                        cr_error *error);
 
 /* Sets every offset and `arena_bytes`. Two units share bytes only if a lane or a wait orders them. */
 cr_status cr_plan_place(cr_plan *plan, const uint32_t *waited_at, cr_error *error);

@@ -2,6 +2,7 @@
 #include "replay/engine/plan.h"
 
 #include "replay/engine/order.h"
+#include "schema/compute_clock.h"
 #include "schema/memory.h"
 
 #include <stdlib.h>
@@ -29,6 +30,9 @@ typedef struct {
     owned_plan *owner;
     cr_plan *plan;
     uint64_t *comm_keys; /* by communicator, ascending */
+    /* Both are NULL unless the plan lets compute overlap the ops. */
+    int64_t *clock;
+    uint64_t *offsets_ns; /* by unit, for cr_plan_order */
 } builder;
 
 enum {
@@ -117,6 +121,13 @@ static cr_status view_collective(const builder *build, const cr_shape *shape, sh
     return CR_OK;
 }
 
+/* Every member decides alike, as it must: a blocking collective does not match a non-blocking one. */
+static bool is_sync_everywhere(const builder *build, const cr_call *call)
+{
+    bool overlaps = build->options.gap_scale > 0 && (call->flags & CR_CALL_OVERLAPS_COMPUTE);
+    return build->options.blocking || ((call->flags & CR_CALL_SYNC_EVERYWHERE) && !overlaps);
+}
+
 static cr_status make_action(const builder *build, const cr_call *call, cr_action *action, cr_error *error)
 {
     const cr_shape *shape = &build->schedule->shapes[call->shape];
@@ -129,7 +140,7 @@ static cr_status make_action(const builder *build, const cr_call *call, cr_actio
         .redop = shape->redop,
         .comm = (uint32_t)(found - build->comm_keys),
         .root = shape->root,
-        .sync_everywhere = build->options.blocking || (call->flags & CR_CALL_SYNC_EVERYWHERE),
+        .sync_everywhere = is_sync_everywhere(build, call),
         .elems = shape->elems,
     };
     const cr_comm *comm = &build->plan->comms[action->comm];
@@ -152,13 +163,18 @@ static cr_status make_action(const builder *build, const cr_call *call, cr_actio
     return CR_OK;
 }
 
-static uint64_t gap_before(const builder *build, uint32_t first, uint32_t end)
+static uint64_t scaled_ns(const builder *build, double recorded_ns)
 {
     static const double longest_ns = 1e18;
+    return (uint64_t)CR_MIN(recorded_ns * build->options.gap_scale, longest_ns);
+}
+
+static uint64_t gap_before(const builder *build, uint32_t first, uint32_t end)
+{
     double gap_ns = 0;
     for (uint32_t index = first; build->program->recorded && index < end; index++)
-        gap_ns += (double)CR_MAX(build->program->recorded[index].gap_ns, 0) * build->options.gap_scale;
-    return (uint64_t)CR_MIN(gap_ns, longest_ns);
+        gap_ns += (double)CR_MAX(build->program->recorded[index].gap_ns, 0);
+    return scaled_ns(build, gap_ns);
 }
 
 /* A unit runs on its recorded stream or else, as in PyTorch, on one that its communicator owns. */
@@ -186,19 +202,43 @@ static cr_status make_units(const builder *build, uint32_t *unit_of_call, cr_err
     return CR_OK;
 }
 
+/* So far into the gap of a unit. */
+typedef struct {
+    uint32_t unit;
+    uint64_t offset_ns;
+} wait_place;
+
+static wait_place place_of_wait(const builder *build, const uint32_t *unit_of_call, uint32_t index)
+{
+    const cr_plan *plan = build->plan;
+    uint32_t wait_before = build->options.blocking ? index + 1 : build->program->calls[index].wait_before;
+    wait_place place = {plan->unit_count, 0};
+    if (wait_before < plan->action_count)
+        place.unit = CR_MAX(unit_of_call[wait_before], unit_of_call[index] + 1);
+    if (build->clock && place.unit < plan->unit_count) {
+        int64_t offset_ns = cr_wait_offset_ns(build->clock, index, build->program->recorded[index].overlap_ns,
+                                              plan->units[place.unit].first_action);
+        place.offset_ns = scaled_ns(build, (double)offset_ns);
+    }
+    return place;
+}
+
+/* A wait for a unit is also one for the earlier units of its lane. */
 static void find_waits(const builder *build, const uint32_t *unit_of_call, uint32_t *waited_at)
 {
     const cr_plan *plan = build->plan;
-    uint32_t lane_waited_at[CR_MAX_LANES];
+    wait_place by_lane[CR_MAX_LANES];
     for (uint32_t lane = 0; lane < CR_MAX_LANES; lane++)
-        lane_waited_at[lane] = plan->unit_count;
+        by_lane[lane] = (wait_place){plan->unit_count, 0};
     for (uint32_t index = plan->action_count; index-- > 0;) {
         uint32_t unit = unit_of_call[index];
-        uint32_t wait_before = build->options.blocking ? index + 1 : build->program->calls[index].wait_before;
-        uint32_t *earliest = &lane_waited_at[plan->units[unit].lane];
-        if (wait_before < plan->action_count)
-            *earliest = CR_MIN(*earliest, CR_MAX(unit_of_call[wait_before], unit + 1));
-        waited_at[unit] = *earliest;
+        wait_place own = place_of_wait(build, unit_of_call, index),
+                   *earliest = &by_lane[plan->units[unit].lane];
+        if (own.unit < earliest->unit || (own.unit == earliest->unit && own.offset_ns < earliest->offset_ns))
+            *earliest = own;
+        waited_at[unit] = earliest->unit;
+        if (build->offsets_ns)
+            build->offsets_ns[unit] = earliest->offset_ns;
     }
 }
 
@@ -209,8 +249,14 @@ static cr_status fill_plan(builder *build, uint32_t *unit_of_call, uint32_t *wai
     for (uint32_t index = 0; index < plan->action_count; index++)
         CR_TRY(make_action(build, &build->program->calls[index], &plan->actions[index], error));
     CR_TRY(make_units(build, unit_of_call, error));
+    if (build->options.gap_scale > 0 && !build->options.blocking && build->program->recorded) {
+        build->clock = cr_compute_clock(build->program);
+        build->offsets_ns = cr_calloc(plan->unit_count, sizeof *build->offsets_ns);
+        if (!build->clock || !build->offsets_ns)
+            return cr_out_of_memory(error);
+    }
     find_waits(build, unit_of_call, waited_at);
-    CR_TRY(cr_plan_order(plan, waited_at, error));
+    CR_TRY(cr_plan_order(plan, waited_at, build->offsets_ns, error));
     return cr_plan_place(plan, waited_at, error);
 }
 
@@ -227,7 +273,7 @@ cr_status cr_plan_build(const cr_schedule *schedule, uint32_t rank, cr_plan_opti
                      options,
                      owner,
                      &owner->plan,
-                     cr_calloc(count, sizeof *build.comm_keys)};
+                     .comm_keys = cr_calloc(count, sizeof *build.comm_keys)};
     owner->views = cr_calloc(schedule->shape_count, sizeof *owner->views);
     owner->view_count = owner->views ? schedule->shape_count : 0;
     owner->plan.action_count = count;
@@ -241,6 +287,8 @@ cr_status cr_plan_build(const cr_schedule *schedule, uint32_t rank, cr_plan_opti
     cr_status status =
         allocated ? fill_plan(&build, unit_of_call, waited_at, error) : cr_out_of_memory(error);
     free(build.comm_keys);
+    free(build.clock);
+    free(build.offsets_ns);
     free(unit_of_call);
     free(waited_at);
     if (status == CR_OK)
@@ -262,6 +310,7 @@ void cr_plan_free(cr_plan *plan)
     free(plan->comms);
     free(plan->actions);
     free(plan->units);
+    free(plan->stretches);
     free(plan->after);
     free(owner);
 }

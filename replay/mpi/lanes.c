@@ -286,13 +286,13 @@ static cr_status advance(cr_mpi_lanes *self, cr_error *error)
     return CR_OK;
 }
 
-/* MPI moves data only inside its calls, so a gap sleeps only while nothing is in flight. */
-static cr_status keep_gap(cr_mpi_lanes *self, const cr_unit *unit, cr_error *error)
+/* MPI moves data only inside its calls, so a stretch sleeps only while nothing is in flight. */
+static cr_status keep_stretch(cr_mpi_lanes *self, const cr_stretch *stretch, cr_error *error)
 {
-    while (!all_ended(self, unit->first_waited, unit->waited_count))
+    while (!all_ended(self, stretch->first_waited, stretch->waited_count))
         CR_TRY(advance(self, error));
-    for (uint64_t start = cr_now_ns(), spent = 0; spent < unit->gap_ns; spent = cr_now_ns() - start) {
-        uint64_t left = unit->gap_ns - spent;
+    for (uint64_t start = cr_now_ns(), spent = 0; spent < stretch->ns; spent = cr_now_ns() - start) {
+        uint64_t left = stretch->ns - spent;
         cr_progress_tick(self->progress);
         if (self->busy_count > 0) {
             CR_TRY(advance(self, error));
@@ -340,8 +340,8 @@ cr_status cr_mpi_lanes_issue(cr_mpi_lanes *self, uint32_t unit, const cr_work *w
     lane *l = &self->lanes[planned->lane];
     uint64_t just_now_ns = planned->gap_ns > 0 ? 0 : self->just_now_ns;
     self->just_now_ns = 0;
-    if (planned->gap_ns > 0)
-        CR_TRY(keep_gap(self, planned, error));
+    for (uint32_t i = 0; i < planned->stretch_count; i++)
+        CR_TRY(keep_stretch(self, &self->job->plan->stretches[planned->first_stretch + i], error));
     if (self->is_plain[unit] && !work && self->busy_count == 0)
         return run_alone(self, l, just_now_ns, error);
 

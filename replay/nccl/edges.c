@@ -35,7 +35,10 @@ static cr_status assign(pool *self, const cr_plan *plan, bool one_stream, cr_err
         const cr_unit *unit = &plan->units[index];
         if (self->edges->by_unit[index])
             self->idle[self->idle_count++] = self->edges->by_unit[index];
-        CR_TRY(lend(self, plan->after, unit->first_waited, unit->waited_count, error));
+        for (uint32_t i = 0; i < unit->stretch_count; i++) {
+            const cr_stretch *stretch = &plan->stretches[unit->first_stretch + i];
+            CR_TRY(lend(self, plan->after, stretch->first_waited, stretch->waited_count, error));
+        }
         if (!one_stream)
             CR_TRY(lend(self, plan->after, unit->first_after, unit->after_count, error));
     }

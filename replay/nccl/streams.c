@@ -89,8 +89,11 @@ static cr_status follow(const cr_streams *self, cudaStream_t stream, uint32_t fi
 
 static cr_status queue_gap(cr_streams *self, const cr_unit *unit, cr_error *error)
 {
-    CR_TRY(follow(self, self->gap_stream, unit->first_waited, unit->waited_count, error));
-    CR_TRY(self->worker->hold(self->worker, &unit->gap_ns, self->gap_stream, error));
+    for (uint32_t i = 0; i < unit->stretch_count; i++) {
+        const cr_stretch *stretch = &self->plan->stretches[unit->first_stretch + i];
+        CR_TRY(follow(self, self->gap_stream, stretch->first_waited, stretch->waited_count, error));
+        CR_TRY(self->worker->hold(self->worker, &stretch->ns, self->gap_stream, error));
+    }
     CR_CUDA(cudaEventRecord(self->gap_ended, self->gap_stream));
     self->gap_count++;
     return CR_OK;

@@ -176,6 +176,40 @@ def test_a_gap_overlaps_an_op_that_was_not_waited_for(run):
     assert overlaps(timed_pair(replayed)[0], replayed.work("cr_delay")[0])
 
 
+@pytest.mark.parametrize("mode", [*MODES, "--step-only", "--blocking"])
+def test_a_wait_cuts_a_gap(run, mode):
+    trace = Trace(2)
+    pending = trace.all_reduce(10, wait=False)
+    trace.compute(100_000)
+    trace.wait(pending)
+    trace.compute(30_000)
+    trace.all_gather(10, group=trace.group([0, 1]))
+    replayed = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", DOUBLE_OP_US=300_000)
+    before, after = timed_pair(replayed)
+    *early, late = replayed.work("cudaLaunchHostFunc" if "off" in mode else "cr_delay")
+    assert before["end_ns"] <= late["start_ns"] <= late["end_ns"] - 30_000_000
+    assert late["end_ns"] <= after["start_ns"]
+    if mode in ("--timer host", "--blocking"):
+        assert not early and late["end_ns"] - late["start_ns"] >= 130_000_000
+    else:
+        assert len(early) == 1 and early[0]["start_ns"] < before["end_ns"]
+        assert early[0]["start_ns"] + 100_000_000 <= early[0]["end_ns"] <= late["start_ns"]
+
+
+@pytest.mark.parametrize("mode", MODES[:4])
+def test_a_wait_at_the_end_of_a_gap_holds_the_next_op_and_not_the_gap(run, mode):
+    trace = Trace(2)
+    pending = trace.all_reduce(10, wait=False)
+    trace.compute(50_000)
+    trace.wait(pending)
+    trace.all_gather(10, group=trace.group([0, 1]))
+    replayed = run(trace, *mode.split(), "--pace", "trace", "--verify", "off", DOUBLE_OP_US=300_000)
+    before, after = timed_pair(replayed)
+    (gap,) = replayed.work("cudaLaunchHostFunc" if "off" in mode else "cr_delay")
+    assert gap["start_ns"] < before["end_ns"]
+    assert max(before["end_ns"], gap["end_ns"]) <= after["start_ns"]
+
+
 @pytest.mark.parametrize("mode", ["--step-only", "--timer host"])
 def test_a_gap_longer_than_the_timeout_is_no_hang(run, mode):
     trace = sums(1)

@@ -216,6 +216,7 @@ static void one_file_gives_the_whole_of_a_symmetric_job(void **state)
                 assert_int_equal(CR_MIN(got->calls[index].wait_before, got->call_count),
                                  CR_MIN(wanted->calls[index].wait_before, got->call_count));
                 assert_int_equal(got->recorded[index].gap_ns, wanted->recorded[index].gap_ns);
+                assert_int_equal(got->recorded[index].overlap_ns, wanted->recorded[index].overlap_ns);
             }
         }
         cr_schedule_free(whole);
@@ -256,6 +257,21 @@ static void selecting_keeps_the_compute_between_ops(void **state)
     cr_schedule_free(part);
 }
 
+/* Each reduce_scatter but a step's last overlaps the next layer's backward pass. */
+static void selecting_keeps_the_compute_before_a_wait(void **state)
+{
+    (void)state;
+    cr_schedule *schedule = job(CR_SYNTH_FSDP, 4, 4);
+    require_ok(cr_fit(&(cr_fit_options){.only.kinds = 1U << CR_REDUCE_SCATTER}, NULL, &schedule, &error));
+    const cr_program *program = &schedule->programs[3];
+    for (uint32_t index = 0; index + 1 < program->call_count; index++) {
+        int64_t next_gap_ns = program->recorded[index + 1].gap_ns;
+        require(next_gap_ns > 0 && program->calls[index].wait_before == index + 1);
+        assert_int_equal(program->recorded[index].overlap_ns, index % 4 == 3 ? 0 : next_gap_ns);
+    }
+    cr_schedule_free(schedule);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -266,6 +282,7 @@ int main(void)
         cmocka_unit_test(one_file_gives_the_whole_of_a_symmetric_job),
         cmocka_unit_test(growing_repeats_whole_blocks),
         cmocka_unit_test(selecting_keeps_the_compute_between_ops),
+        cmocka_unit_test(selecting_keeps_the_compute_before_a_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -335,7 +335,7 @@ static void gaps_come_from_start_times(void **state)
 {
     (void)state;
     static const cr_recorded times[] = {
-        {1000, 50, -1, -1}, {1070, 500, -1, -1}, {1100, 10, -1, -1}, {1600, 1, -1, -1}};
+        {1000, 50, -1, -1, 0}, {1070, 500, -1, -1, 0}, {1100, 10, -1, -1, 0}, {1600, 1, -1, -1, 0}};
     static const uint32_t waits[] = {CR_WAIT_AT_ONCE, 3, CR_WAIT_NEVER, CR_WAIT_AT_ONCE};
     static const int64_t gaps[] = {0, 20, 30, 30};
     link_job job;
@@ -351,6 +351,33 @@ static void gaps_come_from_start_times(void **state)
         assert_int_equal(linked[i].start_ns, times[i].start_ns - 1000);
         assert_int_equal(linked[i].gap_ns, gaps[i]);
     }
+    link_job_end(&job);
+}
+
+/* The ranks start two ops in opposite orders, so one rank's are swapped, each with the gap before it. */
+static void a_wait_keeps_its_place_in_a_gap_when_calls_move(void **state)
+{
+    (void)state;
+    link_job job;
+    link_job_start(&job, 2, 2);
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        uint32_t groups[] = {link_job_group(&job, rank, "a", (uint32_t[]){0, 1}, 2),
+                             link_job_group(&job, rank, "b", (uint32_t[]){0, 1}, 2)};
+        static const int64_t gaps_ns[] = {0, 700, 100}, overlaps_ns[] = {700, 40, 0};
+        for (uint32_t i = 0; i < 3; i++) {
+            cr_trace_op op = link_op(CR_BARRIER, 0, 0);
+            op.group = groups[i < 2 ? i ^ rank : 0];
+            op.wait_before = i < 2 ? 2 : CR_WAIT_AT_ONCE;
+            op.recorded.gap_ns = gaps_ns[i];
+            op.recorded.overlap_ns = overlaps_ns[i];
+            link_job_add(&job, rank, op);
+        }
+    }
+    const cr_program *programs = link_job_expect_schedule(&job)->programs;
+    const cr_recorded *moved = programs[programs[0].recorded[0].gap_ns == 0].recorded;
+    require(moved[0].gap_ns == 700 && moved[1].gap_ns == 0);
+    assert_int_equal(moved[0].overlap_ns, 40);
+    assert_int_equal(moved[1].overlap_ns, 0);
     link_job_end(&job);
 }
 
@@ -372,6 +399,7 @@ int main(void)
         cmocka_unit_test(a_partial_trace_links_only_on_request),
         cmocka_unit_test(windows_match_by_number_and_their_edges_are_no_fault),
         cmocka_unit_test(gaps_come_from_start_times),
+        cmocka_unit_test(a_wait_keeps_its_place_in_a_gap_when_calls_move),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

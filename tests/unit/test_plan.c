@@ -25,9 +25,10 @@ static cr_schedule *with_groups(uint32_t group_count)
 }
 
 /* Adds the op to all its ranks. `call` gives its number, its wait and its stream. */
-static void add_op(cr_schedule *schedule, cr_shape shape, cr_call call, int64_t gap_ns)
+static void add_overlapping_op(cr_schedule *schedule, cr_shape shape, cr_call call, int64_t gap_ns,
+                               int64_t overlap_ns)
 {
-    cr_recorded recorded = {-1, -1, gap_ns, -1};
+    cr_recorded recorded = {-1, -1, gap_ns, -1, overlap_ns};
     require_ok(cr_schedule_intern_shape(schedule, &shape, &call.shape, &error));
     for (uint32_t member = 0; member < WORLD; member++) {
         if (shape.kind == CR_SEND && member != shape.root && member != shape.peer)
@@ -36,6 +37,11 @@ static void add_op(cr_schedule *schedule, cr_shape shape, cr_call call, int64_t 
         require_ok(cr_schedule_add_call(schedule, schedule->groups[shape.group].ranks[member], call,
                                         &recorded, &error));
     }
+}
+
+static void add_op(cr_schedule *schedule, cr_shape shape, cr_call call, int64_t gap_ns)
+{
+    add_overlapping_op(schedule, shape, call, gap_ns, 0);
 }
 
 static cr_plan *plan_of(cr_schedule *schedule, cr_plan_options options)
@@ -58,7 +64,9 @@ static cr_schedule *random_schedule(unsigned seed)
         shape.elems = unit_draw(&seed, 5000);
         cr_call call = {op, .wait_before = unit_draw(&seed, 30) ? op + 1 + unit_draw(&seed, reach) : CR_NONE};
         call.stream = (uint16_t)unit_draw(&seed, streams);
-        add_op(schedule, shape, call, unit_draw(&seed, 3) ? 0 : 1000);
+        int64_t gap_ns = unit_draw(&seed, 3) ? 0 : 1000;
+        add_overlapping_op(schedule, shape, call, gap_ns,
+                           unit_draw(&seed, 3) ? 250 * unit_draw(&seed, 2 * reach + 4) : 0);
     }
     return schedule;
 }
@@ -103,24 +111,125 @@ static void waits_communicators_and_shared_bytes_are_ordered(void **state)
         cr_schedule *schedule = random_schedule(seed);
         cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = 1});
         const cr_call *calls = schedule->programs[0].calls;
-        unit_set before_gap = {false};
         close_order(plan, before);
         for (uint32_t index = 0; index < plan->unit_count; index++) {
             const cr_unit *unit = &plan->units[index];
             require(unit->block_offset + unit->block_bytes <= plan->arena_bytes);
-            for (uint32_t i = 0; i < unit->waited_count; i++)
-                absorb(before_gap, before, plan->after[unit->first_waited + i]);
             for (uint32_t other = 0; other < index; other++) {
                 bool waited = calls[other].wait_before <= index;
                 if (waited || plan->actions[other].comm == plan->actions[index].comm ||
                     share_bytes(unit, &plan->units[other]))
                     require(before[index][other]);
-                require(!waited || !unit->gap_ns || before_gap[other]);
             }
         }
         cr_plan_free(plan);
         cr_schedule_free(schedule);
     }
+}
+
+/* On the rank's compute clock, or INT64_MAX if only the end of the pass waits. */
+static int64_t time_of_wait(const cr_program *program, uint32_t index)
+{
+    uint32_t wait = program->calls[index].wait_before;
+    int64_t issued_ns = 0, gap_from_ns = 0;
+    if (wait >= program->call_count)
+        return INT64_MAX;
+    for (uint32_t other = 0; other < wait; other++) {
+        gap_from_ns += program->recorded[other].gap_ns;
+        issued_ns = other == index ? gap_from_ns : issued_ns;
+    }
+    int64_t wanted_ns = CR_MAX(issued_ns + program->recorded[index].overlap_ns, gap_from_ns);
+    return CR_MIN(wanted_ns, gap_from_ns + program->recorded[wait].gap_ns);
+}
+
+static void compute_follows_the_waits_before_it_and_no_others(void **state)
+{
+    (void)state;
+    static unit_set before[MOST_UNITS];
+    for (unsigned seed = 0; seed < 300; seed++) {
+        cr_schedule *schedule = random_schedule(seed);
+        cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = 1});
+        int64_t waits_ns[MOST_UNITS], clock_ns = 0;
+        unit_set followed = {false}, allowed = {false};
+        for (uint32_t index = 0; index < MOST_UNITS; index++)
+            waits_ns[index] = time_of_wait(&schedule->programs[0], index);
+        close_order(plan, before);
+        for (const cr_unit *unit = plan->units; unit < plan->units + plan->unit_count; unit++) {
+            int64_t end_ns = clock_ns + (int64_t)unit->gap_ns;
+            for (uint32_t i = 0; i < unit->stretch_count; i++) {
+                const cr_stretch *stretch = &plan->stretches[unit->first_stretch + i];
+                require(stretch->ns > 0);
+                for (uint32_t j = 0; j < stretch->waited_count; j++)
+                    absorb(followed, before, plan->after[stretch->first_waited + j]);
+                for (uint32_t other = 0; other < MOST_UNITS; other++)
+                    if (waits_ns[other] <= clock_ns)
+                        absorb(allowed, before, other);
+                clock_ns += (int64_t)stretch->ns;
+                for (uint32_t other = 0; other < MOST_UNITS; other++)
+                    require(followed[other] ? allowed[other] : waits_ns[other] >= clock_ns);
+            }
+            assert_int_equal(clock_ns, end_ns);
+        }
+        cr_plan_free(plan);
+        cr_schedule_free(schedule);
+    }
+}
+
+/* Three ops, waited for before, inside and at the end of one gap; then a second gap. */
+static cr_schedule *three_waits_in_one_gap(void)
+{
+    static const int64_t overlaps_ns[] = {0, 400, 1000};
+    cr_schedule *schedule = with_groups(3);
+    for (uint32_t op = 0; op < 3; op++)
+        add_overlapping_op(schedule, (cr_shape){CR_BARRIER, .group = op}, (cr_call){op, .wait_before = 3}, 0,
+                           overlaps_ns[op]);
+    add_op(schedule, (cr_shape){.kind = CR_BARRIER}, (cr_call){3, .wait_before = CR_NONE}, 1000);
+    add_op(schedule, (cr_shape){.kind = CR_BARRIER}, (cr_call){4, .wait_before = CR_NONE}, 60);
+    return schedule;
+}
+
+static void assert_stretch(const cr_plan *plan, uint32_t unit, uint32_t index, uint32_t waited, uint64_t ns)
+{
+    const cr_stretch *stretch = &plan->stretches[plan->units[unit].first_stretch + index];
+    require(index < plan->units[unit].stretch_count && stretch->waited_count == 1);
+    assert_int_equal(plan->after[stretch->first_waited], waited);
+    assert_int_equal(stretch->ns, ns);
+}
+
+static void waits_cut_a_gap_unless_it_is_blocking_or_unpaced(void **state)
+{
+    (void)state;
+    cr_schedule *schedule = three_waits_in_one_gap();
+    cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = 0.5});
+    assert_stretch(plan, 3, 0, 0, 200);
+    assert_stretch(plan, 3, 1, 1, 300);
+    assert_stretch(plan, 4, 0, 2, 30);
+    cr_plan_free(plan);
+
+    plan = plan_of(schedule, (cr_plan_options){.blocking = true, .gap_scale = 1});
+    assert_stretch(plan, 3, 0, 2, 1000);
+    cr_plan_free(plan);
+
+    plan = plan_of(schedule, (cr_plan_options){0});
+    assert_null(plan->stretches);
+    cr_plan_free(plan);
+    cr_schedule_free(schedule);
+}
+
+static void compute_on_one_member_keeps_all_from_blocking_if_paced(void **state)
+{
+    (void)state;
+    cr_schedule *schedule = with_groups(1);
+    for (uint32_t op = 0; op < 2; op++)
+        add_op(schedule, (cr_shape){.kind = CR_BARRIER}, (cr_call){op, .wait_before = op + 1}, 1000);
+    schedule->programs[2].recorded[0].overlap_ns = 1000;
+    for (int paced = 0; paced < 2; paced++) {
+        cr_plan *plan = plan_of(schedule, (cr_plan_options){.gap_scale = paced});
+        assert_int_equal(plan->actions[0].sync_everywhere, !paced);
+        assert_true(plan->actions[1].sync_everywhere);
+        cr_plan_free(plan);
+    }
+    cr_schedule_free(schedule);
 }
 
 static void memory_follows_the_ops_in_flight(void **state)
@@ -193,6 +302,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_an_op_that_overlaps_nothing_blocks),
         cmocka_unit_test(waits_communicators_and_shared_bytes_are_ordered),
+        cmocka_unit_test(compute_follows_the_waits_before_it_and_no_others),
+        cmocka_unit_test(waits_cut_a_gap_unless_it_is_blocking_or_unpaced),
+        cmocka_unit_test(compute_on_one_member_keeps_all_from_blocking_if_paced),
         cmocka_unit_test(memory_follows_the_ops_in_flight),
         cmocka_unit_test(members_and_splits_are_this_ranks),
     };

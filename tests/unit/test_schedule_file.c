@@ -15,7 +15,7 @@ static cr_error error;
 static void add_call(cr_schedule *schedule, uint32_t rank, const cr_shape *shape, cr_call call)
 {
     int64_t index = schedule->programs[rank].call_count;
-    cr_recorded times = {index * 5000000000, rank == 1 ? -1 : 70 + index, index % 2 ? -1 : 9, 41};
+    cr_recorded times = {index * 5000000000, rank == 1 ? -1 : 70 + index, index % 2 ? -1 : 9, 41, 0};
     require_ok(cr_schedule_intern_shape(schedule, shape, &call.shape, &error));
     require_ok(cr_schedule_add_call(schedule, rank, call, rank == 2 ? NULL : &times, &error));
 }
@@ -126,6 +126,43 @@ static void keeps_every_field(void **state)
     cr_bytes_free(&file);
 }
 
+static void keeps_where_a_wait_falls(void **state)
+{
+    (void)state;
+    cr_schedule *wanted = sample(), *loaded;
+    wanted->programs[0].recorded[0].overlap_ns = 5000000000;
+    cr_bytes file = {0};
+    require_ok(cr_schedule_seal(wanted, &error));
+    require_ok(cr_schedule_encode(wanted, &file, &error));
+    require_ok(cr_schedule_decode(file.data, file.size, &loaded, &error));
+    for (uint32_t rank = 0; rank < wanted->world_size; rank++)
+        assert_same_program(&wanted->programs[rank], &loaded->programs[rank]);
+    cr_schedule_free(loaded);
+    cr_bytes_free(&file);
+
+    wanted->programs[0].recorded[1].overlap_ns = -1;
+    file = encoded(wanted);
+    require_refused(cr_schedule_decode(file.data, file.size, &loaded, &error), CR_BAD_INPUT,
+                    "rank 0: call 1 has a negative time before its wait");
+    cr_bytes_free(&file);
+}
+
+static void refuses_overlaps_without_their_calls(void **state)
+{
+    (void)state;
+    Cr__File__Program table = CR__FILE__PROGRAM__INIT;
+    table.n_overlaps_ns = 1;
+    table.overlaps_ns = (int64_t[]){5};
+    cr_bytes bytes = {0};
+    cr_schedule *schedule;
+    require_ok(cr_schedule_new(1, "test", &schedule, &error));
+    require_ok(cr_message_pack(&table.base, &bytes, &error));
+    require_refused(cr_schedule_decode_program(bytes.data, bytes.size, schedule, 0, &error), CR_BAD_INPUT,
+                    "differ in length");
+    cr_bytes_free(&bytes);
+    cr_schedule_free(schedule);
+}
+
 static void reads_version_1_whole_and_by_rank(void **state)
 {
     (void)state;
@@ -230,6 +267,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keeps_every_field),
+        cmocka_unit_test(keeps_where_a_wait_falls),
+        cmocka_unit_test(refuses_overlaps_without_their_calls),
         cmocka_unit_test(reads_version_1_whole_and_by_rank),
         cmocka_unit_test(refuses_every_flipped_bit_and_every_cut),
         cmocka_unit_test(names_a_newer_version_and_another_kind),

@@ -210,6 +210,35 @@ static void an_old_profile_gives_times_through_the_launches(void **state)
     assert_int_equal(set_aside(rank, "calls that the trace lacks"), 1);
 }
 
+/* An op of 300 us from 20 on, a gemm that was launched before its wait and one after, and a second op. */
+static const cr_rank_trace *gemms_around_a_wait(int first_us, int second_us)
+{
+    begin_profile();
+    for (int start_us = 10; start_us < 100; start_us += 60) {
+        event("cpu_op", "record_param_comms", 1, start_us, 8, "");
+        event("user_annotation", "nccl:all_reduce", 1, start_us + 1, 6, SHAPE);
+    }
+    event("cpu_op", "record_param_comms", 1, 50, 1, "");
+    int resumed_us = CR_MAX(320, 35 + first_us);
+    kernel("ncclKernel_AllReduce_RING", 20, 100, 12, 20, 300);
+    if (first_us)
+        kernel("gemm", 7, 101, 30, 35, first_us);
+    kernel("gemm", 7, 102, 60, resumed_us, second_us);
+    kernel("ncclKernel_AllReduce_RING", 20, 103, 72, resumed_us + second_us, 40);
+    return finish(2);
+}
+
+static void a_wait_falls_after_the_kernels_launched_before_it(void **state)
+{
+    (void)state;
+    static const int first_us[] = {1000, 200, 0}, overlaps_us[] = {1025, 225, 0};
+    for (size_t i = 0; i < CR_COUNT_OF(first_us); i++) {
+        const cr_rank_trace *rank = gemms_around_a_wait(first_us[i], 500);
+        assert_int_equal(cr_rank_trace_op(rank, 0).recorded.overlap_ns, overlaps_us[i] * US);
+        assert_recorded(rank, 1, 40, overlaps_us[i] + 500, -1);
+    }
+}
+
 #define METADATA "\"External id\":5,\"Collective name\":\"allreduce\",\"dtype\":\"Half\",\"In msg nelems\":10"
 
 static void a_kernel_that_repeats_its_call_counts_once(void **state)
@@ -256,6 +285,7 @@ int main(void)
         cmocka_unit_test(a_shared_number_keeps_an_earlier_transfer_out_of_a_batch),
         cmocka_unit_test(wait_tensor_names_its_op_by_storage),
         cmocka_unit_test(an_old_profile_gives_times_through_the_launches),
+        cmocka_unit_test(a_wait_falls_after_the_kernels_launched_before_it),
         cmocka_unit_test(a_kernel_that_repeats_its_call_counts_once),
         cmocka_unit_test(gloo_shows_its_work_and_the_waits_for_transfers),
     };

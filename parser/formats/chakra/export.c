@@ -1,6 +1,7 @@
 #include "parser/formats/chakra/export.h"
 
 #include "parser/formats/chakra/node.h"
+#include "schema/compute_clock.h"
 #include "schema/message.h"
 #include "schema/output.h"
 
@@ -149,66 +150,122 @@ static cr_status add_shape(writer *out, const cr_call *call, uint32_t rank)
     return add_splits(out, call, member, false);
 }
 
-/* Call i is node 2i + 2, which leaves room for the compute before it. */
-static uint64_t node_id(uint32_t index)
-{
-    return 2 * (uint64_t)index + 2;
-}
-
-static cr_status write_call(writer *out, uint32_t rank, uint32_t index, int64_t batch)
+static cr_status write_call(writer *out, uint32_t rank, uint32_t index, uint64_t id, int64_t batch)
 {
     const cr_program *program = &out->schedule->programs[rank];
     const cr_call *call = &program->calls[index];
-    cr_recorded times = program->recorded ? program->recorded[index] : (cr_recorded){-1, -1, -1, -1};
+    cr_recorded times = program->recorded ? program->recorded[index] : (cr_recorded){-1, -1, -1, -1, 0};
     CR_TRY(add_shape(out, call, rank));
     CR_TRY(add_number(out, CR_CHAKRA_BATCH, cr_kind_is_p2p(call->kind) ? batch : -1));
     CR_TRY(add_number(out, CR_CHAKRA_STREAM, call->stream ? call->stream : -1));
     CR_TRY(add_number(out, CR_CHAKRA_START_NS, times.start_ns));
     CR_TRY(add_number(out, CR_CHAKRA_DURATION_NS, times.duration_ns));
     CR_TRY(add_number(out, CR_CHAKRA_GAP_NS, times.gap_ns));
+    CR_TRY(add_number(out, CR_CHAKRA_OVERLAP_NS, times.overlap_ns ? times.overlap_ns : -1));
     CR_TRY(add_number(out, CR_CHAKRA_STEP, times.step));
     cr_chakra_type type = call->kind == CR_SEND   ? CR_CHAKRA_SEND
                           : call->kind == CR_RECV ? CR_CHAKRA_RECV
                                                   : CR_CHAKRA_COLLECTIVE;
-    return write_node(out, node_id(index), cr_kinds[call->kind].name, type, times.duration_ns);
+    return write_node(out, id, cr_kinds[call->kind].name, type, times.duration_ns);
 }
 
-/* A wait holds back all later calls, so each batch inherits the one dependency of the batch before it.
- * `waiters` links the calls that are waited for at one index: the first at [index], the next at
- * [call_count + call]; each is stored + 1. */
-static cr_status write_batches(writer *out, uint32_t rank, uint32_t *waiters)
+typedef struct {
+    uint32_t before; /* the first call of the batch in whose gap it falls */
+    uint32_t call;
+    int64_t offset_ns;
+} wait_point;
+
+/* One rank's program on its way out. */
+typedef struct {
+    const cr_program *program;
+    int64_t *clock;
+    uint64_t *ids;     /* by call */
+    wait_point *waits; /* in the order that the rank comes to them */
+    size_t wait_count, next_wait;
+    uint64_t next_id;
+} walk;
+
+static int compare_waits(const void *left, const void *right)
 {
-    const cr_program *program = &out->schedule->programs[rank];
-    uint32_t *next = waiters + program->call_count;
+    const wait_point *a = left, *b = right;
+    if (a->before != b->before)
+        return a->before > b->before ? 1 : -1;
+    if (a->offset_ns != b->offset_ns)
+        return a->offset_ns > b->offset_ns ? 1 : -1;
+    return (a->call < b->call) - (a->call > b->call);
+}
+
+static cr_status list_waits(walk *at, cr_error *error)
+{
+    const cr_program *program = at->program;
+    uint32_t *batch_starts = cr_calloc(program->call_count, sizeof *batch_starts);
+    if (!batch_starts)
+        return cr_out_of_memory(error);
+    for (uint32_t index = 1; index < program->call_count; index++)
+        batch_starts[index] =
+            program->calls[index - 1].flags & CR_CALL_BATCHED_WITH_NEXT ? batch_starts[index - 1] : index;
+    for (uint32_t index = 0; index < program->call_count; index++) {
+        if (program->calls[index].wait_before >= program->call_count)
+            continue;
+        uint32_t before = batch_starts[program->calls[index].wait_before];
+        int64_t overlap_ns = program->recorded ? program->recorded[index].overlap_ns : 0;
+        at->waits[at->wait_count++] =
+            (wait_point){before, index, cr_wait_offset_ns(at->clock, index, overlap_ns, before)};
+    }
+    free(batch_starts);
+    qsort(at->waits, at->wait_count, sizeof *at->waits, compare_waits);
+    return CR_OK;
+}
+
+static cr_status add_dependency(writer *out, uint64_t id)
+{
+    if (!CR_RESERVE(out->deps, out->dep_capacity, out->dep_count + 1))
+        return cr_out_of_memory(out->error);
+    out->deps[out->dep_count++] = id;
+    return CR_OK;
+}
+
+/* The node takes the place of the dependencies so far. */
+static cr_status write_compute(writer *out, walk *at, int64_t duration_ns)
+{
+    CR_TRY(write_node(out, at->next_id, "compute", CR_CHAKRA_COMPUTE, duration_ns));
     out->dep_count = 0;
-    for (uint32_t first = 0, previous = 0, end; first < program->call_count; previous = first, first = end) {
-        end = cr_program_batch_end(program, first);
-        int64_t gap_ns = 0;
-        if (waiters[first] > previous)
-            out->dep_count = 0;
-        for (uint32_t index = first; index < end; index++) {
-            gap_ns +=
-                program->recorded ? CR_MIN(CR_MAX(program->recorded[index].gap_ns, 0), INT64_MAX >> 25) : 0;
-            for (uint32_t call = waiters[index]; call; call = next[call - 1]) {
-                if (!CR_RESERVE(out->deps, out->dep_capacity, out->dep_count + 1))
-                    return cr_out_of_memory(out->error);
-                out->deps[out->dep_count++] = node_id(call - 1);
-            }
+    return add_dependency(out, at->next_id++);
+}
+
+/* Writes the compute before a batch, cut at the waits, and leaves the batch one dependency at most. It starts
+ * from that of the batch at `previous`, since a wait holds back all later calls. */
+static cr_status write_gap(writer *out, walk *at, uint32_t previous, uint32_t first, uint32_t end)
+{
+    const int64_t least_ns = 500; /* any less is rounded to 0 */
+    int64_t gap_ns = at->clock[end] - at->clock[first], done_ns = 0;
+    for (bool is_first = true; at->next_wait < at->wait_count && at->waits[at->next_wait].before == first;
+         is_first = false) {
+        const wait_point *wait = &at->waits[at->next_wait++];
+        int64_t offset_ns = CR_MIN(wait->offset_ns, gap_ns);
+        if (offset_ns - done_ns >= least_ns) {
+            CR_TRY(write_compute(out, at, offset_ns - done_ns));
+            done_ns = offset_ns;
+        } else if (is_first && wait->call >= previous) {
+            out->dep_count = 0; /* that call has the same one */
         }
-        if (gap_ns >= 500 || out->dep_count > 1) {
-            CR_TRY(write_node(out, node_id(first) - 1, "compute", CR_CHAKRA_COMPUTE, gap_ns));
-            if (!CR_RESERVE(out->deps, out->dep_capacity, 1))
-                return cr_out_of_memory(out->error);
-            out->deps[0] = node_id(first) - 1;
-            out->dep_count = 1;
-        }
+        CR_TRY(add_dependency(out, at->ids[wait->call]));
+    }
+    return gap_ns - done_ns >= least_ns || out->dep_count > 1 ? write_compute(out, at, gap_ns - done_ns)
+                                                              : CR_OK;
+}
+
+static cr_status write_batches(writer *out, uint32_t rank, walk *at)
+{
+    CR_TRY(list_waits(at, out->error));
+    out->dep_count = 0;
+    for (uint32_t first = 0, previous = 0, end; first < at->program->call_count;
+         previous = first, first = end) {
+        end = cr_program_batch_end(at->program, first);
+        CR_TRY(write_gap(out, at, previous, first, end));
         for (uint32_t index = first; index < end; index++) {
-            uint32_t wait = program->calls[index].wait_before;
-            CR_TRY(write_call(out, rank, index, end - first > 1 ? first + 1 : 0));
-            if (wait < program->call_count) {
-                next[index] = waiters[wait];
-                waiters[wait] = index + 1;
-            }
+            at->ids[index] = at->next_id++;
+            CR_TRY(write_call(out, rank, index, at->ids[index], end - first > 1 ? first + 1 : 0));
         }
     }
     return CR_OK;
@@ -262,9 +319,14 @@ static cr_status write_rank(writer *out, uint32_t rank, const char *path)
 {
     CR_TRY(cr_output_open(&out->output, path, out->error));
     CR_TRY(write_metadata(out, rank));
-    uint32_t *waiters = cr_calloc(2 * (size_t)out->schedule->programs[rank].call_count, sizeof *waiters);
-    cr_status status = waiters ? write_batches(out, rank, waiters) : cr_out_of_memory(out->error);
-    free(waiters);
+    const cr_program *program = &out->schedule->programs[rank];
+    walk at = {program, cr_compute_clock(program), cr_calloc(program->call_count, sizeof *at.ids),
+               cr_calloc(program->call_count, sizeof *at.waits), .next_id = 1};
+    cr_status status =
+        at.clock && at.ids && at.waits ? write_batches(out, rank, &at) : cr_out_of_memory(out->error);
+    free(at.clock);
+    free(at.ids);
+    free(at.waits);
     return status == CR_OK ? cr_output_commit(&out->output, out->error) : status;
 }
 

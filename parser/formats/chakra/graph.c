@@ -172,7 +172,8 @@ typedef struct {
     uint32_t *stand_ins;  /* by vertex: the op or junction that ends when it does, or CR_NONE */
     uint64_t *end_micros; /* by vertex, if ops took no time */
     uint64_t latest_micros;
-    cr_trace_op previous; /* held back until the next op shows whether they share a batch */
+    uint64_t *issue_micros; /* by the trace's op: `latest_micros` once it was added */
+    cr_trace_op previous;   /* held back until the next op shows whether they share a batch */
     uint32_t op_count;
 } reduction;
 
@@ -187,17 +188,22 @@ static cr_status flush_previous(reduction *work, const cr_trace_op *next, cr_err
     return cr_rank_trace_add(work->trace, &op, error);
 }
 
+static int64_t nanoseconds(uint64_t micros)
+{
+    return (int64_t)CR_MIN(micros, INT64_MAX / 4000) * 1000;
+}
+
 static cr_status add_op(reduction *work, const vertex *node, uint64_t ready_micros, cr_error *error)
 {
     cr_trace_op op = cr_rank_trace_op(&work->graph->ops, node->value);
     if (op.recorded.gap_ns < 0 && work->graph->has_compute) {
         uint64_t gap_micros = ready_micros > work->latest_micros ? ready_micros - work->latest_micros : 0;
-        op.recorded.gap_ns = (int64_t)CR_MIN(gap_micros, INT64_MAX / 4000) * 1000;
+        op.recorded.gap_ns = nanoseconds(gap_micros);
     }
     work->latest_micros = CR_MAX(work->latest_micros, ready_micros);
     CR_TRY(flush_previous(work, &op, error));
     work->previous = op;
-    work->op_count++;
+    work->issue_micros[work->op_count++] = work->latest_micros;
     return CR_OK;
 }
 
@@ -229,6 +235,41 @@ static cr_status reduce_vertex(reduction *work, uint32_t index, cr_error *error)
     return node->is_op ? add_op(work, node, ready_micros, error) : CR_OK;
 }
 
+/* An op that states its gap or its overlap is taken at its word: the nodes' durations are rounded. */
+static cr_status set_overlap(reduction *work, uint32_t index, uint64_t due_micros, cr_error *error)
+{
+    uint32_t op = work->stand_ins[index];
+    if (due_micros == UINT64_MAX || due_micros <= work->issue_micros[op])
+        return CR_OK;
+    cr_recorded stated = cr_rank_trace_op(&work->graph->ops, work->graph->vertices[index].value).recorded;
+    if (stated.gap_ns >= 0 || stated.overlap_ns > 0)
+        return CR_OK;
+    return cr_rank_trace_overlap(work->trace, op, nanoseconds(due_micros - work->issue_micros[op]), error);
+}
+
+/* Goes backward, to find when each vertex is due: the latest that it may end without delaying an op. It
+ * overwrites `end_micros`. */
+static cr_status find_overlaps(reduction *work, const uint32_t *order, cr_error *error)
+{
+    const cr_chakra_graph *graph = work->graph;
+    uint64_t *due_micros = memset(work->end_micros, 0xff, graph->vertex_count * sizeof *due_micros);
+    for (size_t turn = graph->vertex_count; turn-- > 0;) {
+        uint32_t index = order[turn];
+        const vertex *node = &graph->vertices[index];
+        if (node->is_op)
+            CR_TRY(set_overlap(work, index, due_micros[index], error));
+        else if (due_micros[index] == UINT64_MAX)
+            continue;
+        uint64_t start_micros =
+            node->is_op ? work->issue_micros[work->stand_ins[index]] : due_micros[index] - node->value;
+        const uint64_t *edges = &graph->edges[node->first_edge];
+        for (uint32_t i = 0; i < node->data_count + node->ctrl_count; i++)
+            if (edges[i] != CR_NONE)
+                due_micros[edges[i]] = CR_MIN(due_micros[edges[i]], start_micros);
+    }
+    return CR_OK;
+}
+
 cr_status cr_chakra_graph_reduce(cr_chakra_graph *graph, cr_rank_trace *trace, cr_error *error)
 {
     trace->is_graph = true;
@@ -239,15 +280,20 @@ cr_status cr_chakra_graph_reduce(cr_chakra_graph *graph, cr_rank_trace *trace, c
     size_t count = graph->vertex_count;
     uint32_t *order = cr_calloc(count, sizeof *order);
     reduction work = {graph, trace, cr_calloc(count, sizeof *work.stand_ins),
-                      .end_micros = cr_calloc(count, sizeof *work.end_micros)};
-    cr_status status = order && work.stand_ins && work.end_micros ? find_order(graph, trace, order, error)
-                                                                  : cr_out_of_memory(error);
+                      .end_micros = cr_calloc(count, sizeof *work.end_micros),
+                      .issue_micros = cr_calloc(graph->ops.op_count, sizeof *work.issue_micros)};
+    cr_status status = order && work.stand_ins && work.end_micros && work.issue_micros
+                           ? find_order(graph, trace, order, error)
+                           : cr_out_of_memory(error);
     for (size_t i = 0; status == CR_OK && i < count; i++)
         status = reduce_vertex(&work, order[i], error);
     if (status == CR_OK)
         status = flush_previous(&work, NULL, error);
+    if (status == CR_OK && graph->has_compute)
+        status = find_overlaps(&work, order, error);
     free(order);
     free(work.stand_ins);
     free(work.end_micros);
+    free(work.issue_micros);
     return status;
 }

@@ -35,6 +35,7 @@ const char *const cr_chakra_keys[CR_CHAKRA_KEY_COUNT] = {
     [CR_CHAKRA_START_NS] = "comm_start_ns",
     [CR_CHAKRA_DURATION_NS] = "comm_duration_ns",
     [CR_CHAKRA_GAP_NS] = "comm_gap_ns",
+    [CR_CHAKRA_OVERLAP_NS] = "comm_overlap_ns",
     [CR_CHAKRA_STEP] = "comm_step",
     [CR_CHAKRA_WORLD_SIZE] = "world_size",
     [CR_CHAKRA_GROUPS] = "comm_groups",
@@ -277,6 +278,7 @@ static cr_status take_times(cr_rank_trace *trace, const cr_chakra_node *node, cr
     CR_TRY(get_number(attributes, CR_CHAKRA_START_NS, 0, CR_MAX_TIME_NS, &times->start_ns, error));
     CR_TRY(get_number(attributes, CR_CHAKRA_DURATION_NS, 0, CR_MAX_TIME_NS, &times->duration_ns, error));
     CR_TRY(get_number(attributes, CR_CHAKRA_GAP_NS, 0, CR_MAX_TIME_NS, &times->gap_ns, error));
+    CR_TRY(get_number(attributes, CR_CHAKRA_OVERLAP_NS, 0, INT64_MAX, &times->overlap_ns, error));
     CR_TRY(get_number(attributes, CR_CHAKRA_STEP, 0, INT64_MAX, &times->step, error));
     const cr_chakra_value *stream = &attributes[CR_CHAKRA_STREAM];
     return stream->is == CR_CHAKRA_NUMBER

@@ -164,7 +164,23 @@ cr_status cr_device_find_kernels(cr_torch_log *log, cr_device_marks *launches, c
     return status;
 }
 
-void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *compute, cr_torch_moment *moments)
+/* One more than the correlation of the last launch before `time_ns`, or 0. Both rise together. */
+static uint32_t launched_until(const cr_device_marks *launches, int64_t time_ns)
+{
+    size_t low = 0, high = launches->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (launches->items[middle].time_ns < time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? launches->items[low - 1].correlation + 1 : 0;
+}
+
+void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *compute,
+                                const cr_device_marks *launches, const cr_device_marks *graph_launches,
+                                cr_torch_moment *moments)
 {
     sort_marks(compute);
     for (size_t i = 1; i < compute->count; i++)
@@ -179,5 +195,14 @@ void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *comput
         if (earlier)
             moment->ready_ns =
                 CR_MAX(moment->ready_ns, CR_MIN(compute->items[earlier - 1].time_ns, call->work_start));
+        if (call->wait_start < 0 || call->correlation < 0)
+            continue;
+        /* A wait for a kernel holds back a stream and not the host, so it comes after what that stream has.
+         */
+        uint32_t by_kernel = launched_until(launches, call->wait_start),
+                 by_graph = launched_until(graph_launches, call->wait_start);
+        earlier = marks_before(compute, CR_MAX(by_kernel, by_graph));
+        if (earlier)
+            moment->wait_ready_ns = CR_MAX(moment->wait_ready_ns, compute->items[earlier - 1].time_ns);
     }
 }

@@ -25,7 +25,10 @@ cr_status cr_device_find_graphs(cr_torch_log *log, cr_device_marks *graph_launch
 /* After folding and waits: gives each call its kernel's times and stream. */
 cr_status cr_device_find_kernels(cr_torch_log *log, cr_device_marks *launches, cr_error *error);
 
-/* After emitting: delays each op's `ready_ns` until the compute before it has ended. */
-void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *compute, cr_torch_moment *moments);
+/* After emitting: delays each `ready_ns` and `wait_ready_ns` until the compute before it has ended. The lists
+ * of launches have been through the two steps above. */
+void cr_device_find_ready_times(const cr_torch_log *log, cr_device_marks *compute,
+                                const cr_device_marks *launches, const cr_device_marks *graph_launches,
+                                cr_torch_moment *moments);
 
 #endif

@@ -36,13 +36,14 @@ static cr_status add_call(cr_torch_log *log, const cr_torch_event *call, cr_erro
 
 static cr_torch_moment moment_of(const cr_torch_log *log, const cr_torch_event *call)
 {
-    cr_torch_moment moment = {call->function_id, -1, -1, -1, -1, -1, false, call->is_monitored};
+    cr_torch_moment moment = {call->function_id, -1, -1, -1, -1, -1, -1, -1, false, call->is_monitored};
     if (!log->has_clock)
         return moment;
     moment.called_ns = moment.ready_ns = call->start;
     moment.returned_ns = call->end;
     moment.work_start_ns = call->work_start;
     moment.work_end_ns = call->work_end;
+    moment.wait_called_ns = moment.wait_ready_ns = call->wait_start;
     moment.ends_at_wait = cr_kind_is_p2p(call->op.kind) && call->work_start >= 0 && call->correlation < 0;
     return moment;
 }

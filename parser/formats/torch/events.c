@@ -73,7 +73,8 @@ cr_status cr_torch_event_init(cr_torch_event *event, cr_torch_layer layer, const
                               .owner = CR_NONE,
                               .comms = CR_NONE,
                               .work_start = -1,
-                              .work_end = -1};
+                              .work_end = -1,
+                              .wait_start = -1};
     if (!name)
         return CR_OK;
     if (layer == CR_LAYER_STEP) {

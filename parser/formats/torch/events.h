@@ -61,6 +61,7 @@ typedef struct {
     bool is_functional;           /* it is waited for by wait_tensor */
     bool has_transport;           /* an nccl: or gloo: record was seen */
     int64_t work_start, work_end; /* of the kernel or of gloo's work; -1 if unknown */
+    int64_t wait_start;           /* of the wait for a call; -1 if none was seen */
 } cr_torch_event;
 
 typedef struct {

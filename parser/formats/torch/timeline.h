@@ -10,8 +10,9 @@ typedef struct {
     int64_t called_ns, returned_ns;
     int64_t ready_ns; /* it was called, and the kernels launched before it had ended */
     int64_t work_start_ns, work_end_ns;
-    bool ends_at_wait; /* as gloo's record of a transfer does */
-    bool is_monitored; /* a monitored barrier, which the Flight Recorder does not see */
+    int64_t wait_called_ns, wait_ready_ns; /* as `called_ns` and `ready_ns`, of the wait for it */
+    bool ends_at_wait;                     /* as gloo's record of a transfer does */
+    bool is_monitored;                     /* a monitored barrier, which the Flight Recorder does not see */
 } cr_torch_moment;
 
 /* One block for free(). */
@@ -21,7 +22,7 @@ typedef struct {
     cr_torch_moment moments[]; /* by op */
 } cr_torch_timeline;
 
-/* Sets the ops' starts, durations and gaps, and the waits that the times show. */
+/* Sets the ops' starts, durations, gaps and overlaps, and the waits that the times show. */
 cr_status cr_torch_apply_times(cr_rank_trace *trace, const cr_torch_moment *moments, cr_error *error);
 
 #endif

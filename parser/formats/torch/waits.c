@@ -64,8 +64,10 @@ static void take_wait(tracker *t, const cr_torch_event *wait)
     while (end < t->open_count && open_call(t, end - 1)->op.flags & CR_OP_BATCHED_WITH_NEXT)
         end++;
     for (size_t at = first; at < end; at++)
-        if (open_call(t, at)->op.wait_before != CR_WAIT_AT_ONCE)
+        if (open_call(t, at)->op.wait_before != CR_WAIT_AT_ONCE) {
             open_call(t, at)->op.wait_before = t->op_count;
+            open_call(t, at)->wait_start = wait->start;
+        }
     memmove(t->open + first, t->open + end, (t->open_count - end) * sizeof *t->open);
     t->open_count -= end - first;
 }
