@@ -138,8 +138,9 @@ static uint64_t gaps_fingerprint(const cr_schedule *schedule)
     for (uint32_t rank = 0; rank < schedule->world_size; rank++) {
         const cr_program *program = &schedule->programs[rank];
         for (uint32_t index = 0; index < program->call_count; index++) {
-            int64_t gap_ns = program->recorded ? CR_MAX(program->recorded[index].gap_ns, 0) : 0;
-            hash = XXH3_64bits_withSeed(&gap_ns, sizeof gap_ns, hash);
+            cr_recorded times = program->recorded ? program->recorded[index] : (cr_recorded){0};
+            const int64_t fields[] = {CR_MAX(times.gap_ns, 0), times.overlap_ns};
+            hash = XXH3_64bits_withSeed(fields, sizeof fields, hash);
         }
     }
     return hash | 1;

@@ -101,17 +101,19 @@ def test_different_measurements_are_refused(compare, other, what):
 
 
 def test_other_gaps_are_refused_only_where_they_were_replayed(tmp_path):
-    def results(gap_us, pace):
+    def results(gap_us, pace, overlapped=False):
         trace = Trace(1)
-        trace.all_reduce(1)
+        pending = trace.all_reduce(1, wait=not overlapped)
         trace.compute(gap_us)
+        trace.wait(pending if overlapped else [])
         trace.all_reduce(1)
-        path = tmp_path / f"{gap_us}-{pace}.results"
-        MPI.run(trace.write(tmp_path / f"{gap_us}-{pace}"), "--pace", pace, "-o", path).expect()
+        path = tmp_path / f"{gap_us}-{pace}-{overlapped}.results"
+        MPI.run(trace.write(path.with_suffix("")), "--pace", pace, "-o", path).expect()
         return path
 
     paced = results(900, "trace")
     assert "differ in their compute gaps" in collreplay("compare", paced, results(100, "trace")).expect(2).err
+    assert "compute gaps" in collreplay("compare", paced, results(900, "trace", True)).expect(2).err
     assert "too few launches" in collreplay("compare", paced, paced).expect(6).out
     assert (
         "too few launches" in collreplay("compare", results(900, "asap"), results(100, "asap")).expect(6).out

@@ -34,7 +34,7 @@ def test_all_checks_pass_with_one_gpu_and_nothing_but_the_bundle(bundle, tmp_pat
     out = start(bundle, "--double", DOUBLE_DEVICES=1, DOUBLE_SM=80, **loader).expect().out
     assert "1 x Test double (not a GPU), NCCL 2." in out and "its times say nothing of a GPU" in out
     assert re.search(r"^pass +shapes-3 ", out, re.MULTILINE) and "an empty pair costs" in out
-    assert out.endswith("33 pass, 0 FAIL, 0 not run\n")
+    assert out.endswith("34 pass, 0 FAIL, 0 not run\n")
 
     logs = "".join(log.read_text() for log in tmp_path.glob("loader.*"))
     loaded = {path for path in re.findall(r"calling init: (\S+)", logs) if CARRIED.search(path)}

@@ -107,6 +107,19 @@ def check_gaps(rig: Rig) -> str:
     return found
 
 
+def check_overlapped_gap(rig: Rig) -> str:
+    trace = Trace(1)
+    pending = trace.all_reduce(1, wait=False)
+    trace.compute(10000)
+    trace.wait(pending)
+    trace.all_reduce(1)
+    summary = rig.replay(trace, "--pace", "trace", "--inject", "delay:op=0,ms=8").expect().json
+    step_us = summary["step_us"]["p50"]
+    found = f"an op of 8000 us beside a gap of 10000 us took {step_us:.0f} us"
+    assert step_us >= 9900 and (rig.name == "double" or step_us <= 11000), found
+    return found
+
+
 def measure_events(rig: Rig) -> str:
     pair = rig.floor(1, "events")
     return f"an empty pair costs the host {pair['host_us']:.2f} us and reads {pair['reads_us']:.2f} us"
@@ -151,6 +164,7 @@ def checks(rig: Rig) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "queue", partial(measure_queue, rig)
     yield "kernels", partial(measure_kernels, rig)
     yield "gaps", partial(check_gaps, rig)
+    yield "gaps, overlapped", partial(check_overlapped_gap, rig)
     for timer in ("device", "host"):
         yield f"delay --timer {timer}", partial(check_delay, rig, timer)
     for options in ("--kernels on", "--kernels off", "--graph"):

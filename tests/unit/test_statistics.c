@@ -26,8 +26,10 @@ static cr_results *results_with(json_object *times, bool interleaved)
     run.launches = (uint32_t)json_object_array_length(times);
     cr_results *results = fake_results(&run);
     results->pairing = interleaved;
-    for (uint32_t i = 0; i < run.launches; i++)
-        results->timings.launches[i].step_ns = results->timings.launches[i].class_ns[0] = number_at(times, i);
+    for (uint32_t i = 0; i < run.launches; i++) {
+        cr_launch_times *launch = &results->timings.launches[i];
+        launch->step_ns = launch->class_ns[0] = launch->transfer_ns[0] = number_at(times, i);
+    }
     return results;
 }
 

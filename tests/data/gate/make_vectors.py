@@ -54,6 +54,8 @@ def gate_case(chance: random.Random, old_count: int, new_count: int, look: str |
     risk = {None: 0.05, "early": 0.005, "last": 0.025}[look]
     drift = 1 if interleaved else max(1.02, wander(old), wander(new))
     low, inverse_high = lower_bound(old, new, interleaved, risk / 2), lower_bound(new, old, interleaved, risk)
+    if low is None:  # launches that can show no regression give no pass
+        inverse_high = None
     change = numpy.exp(numpy.median(candidates(old, new, interleaved)))
     return {
         "interleaved": interleaved,
