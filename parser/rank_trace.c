@@ -101,7 +101,7 @@ cr_trace_op cr_trace_op_new(cr_kind kind)
                          .in_elems = CR_UNKNOWN_ELEMS,
                          .out_elems = CR_UNKNOWN_ELEMS,
                          .sequence = -1,
-                         .recorded = {-1, -1, -1, -1, 0}};
+                         .recorded = CR_NOT_RECORDED};
 }
 
 /* Gives both sizes of a kind with one buffer, and clears what does not apply to the kind. */
@@ -283,7 +283,7 @@ cr_trace_op cr_rank_trace_form(const cr_rank_trace *trace, uint32_t form)
                          .in_split_count = stored->in_split_count,
                          .out_split_count = stored->out_split_count,
                          .sequence = -1,
-                         .recorded = {-1, -1, -1, -1, 0}};
+                         .recorded = CR_NOT_RECORDED};
 }
 
 cr_trace_op cr_rank_trace_op(const cr_rank_trace *trace, uint32_t index)

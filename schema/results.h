@@ -132,7 +132,7 @@ typedef struct {
 /* All that the collector measures. All zeros is empty. */
 typedef struct {
     uint64_t fingerprint;      /* of the schedule: who calls what, in which order; no names, no times */
-    uint64_t gaps_fingerprint; /* of its compute gaps and the waits in them; 0 if the file does not say */
+    uint64_t gaps_fingerprint; /* of the gaps replayed and the waits in them; 0 if unpaced or unknown */
     cr_histogram step;         /* a sample for each timed pass: the longest over the ranks */
     cr_class *classes;
     cr_item *items; /* by `op` */

@@ -214,7 +214,7 @@ cr_status cr_schedule_intern_shape(cr_schedule *schedule, const cr_shape *shape,
 cr_status cr_schedule_add_call(cr_schedule *schedule, uint32_t rank, cr_call call,
                                const cr_recorded *recorded, cr_error *error)
 {
-    static const cr_recorded unknown = {-1, -1, -1, -1, 0};
+    const cr_recorded unknown = CR_NOT_RECORDED;
     if (rank >= schedule->world_size || call.shape >= schedule->shape_count ||
         schedule->shapes[call.shape].kind != (call.kind == CR_RECV ? CR_SEND : (cr_kind)call.kind))
         return cr_fail(error, CR_BAD_INPUT, "a call has an unknown rank, shape or kind");

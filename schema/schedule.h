@@ -69,6 +69,8 @@ typedef struct {
     int64_t overlap_ns;
 } cr_recorded;
 
+#define CR_NOT_RECORDED ((cr_recorded){-1, -1, -1, -1, 0})
+
 /* One rank's calls, in the order of issue. */
 typedef struct {
     cr_call *calls;

@@ -144,8 +144,7 @@ static cr_status copy_calls(cr_rebuild *rebuild, const cr_program *program, cons
     int64_t passed_gap_ns = 0;
     for (uint32_t index = 0, batch_end = 0; index < program->call_count; index++) {
         cr_call call = program->calls[index];
-        cr_recorded recorded =
-            program->recorded ? program->recorded[index] : (cr_recorded){-1, -1, -1, -1, 0};
+        cr_recorded recorded = program->recorded ? program->recorded[index] : CR_NOT_RECORDED;
         const cr_op_fate *fate = &rebuild->ops[call.op];
         if (index == batch_end)
             batch_end = cr_program_batch_end(program, index);

@@ -30,6 +30,7 @@ typedef struct {
 struct cr_collector {
     const cr_schedule *schedule;
     cr_layout layout; /* its classes gather the histograms */
+    uint64_t gaps_fingerprint;
     cr_item_state *items;
     cr_rank_state *ranks;
     double *class_sum_ns; /* over ranks and passes */

@@ -132,20 +132,6 @@ static uint64_t fingerprint(const builder *build)
     return hash;
 }
 
-static uint64_t gaps_fingerprint(const cr_schedule *schedule)
-{
-    uint64_t hash = 0;
-    for (uint32_t rank = 0; rank < schedule->world_size; rank++) {
-        const cr_program *program = &schedule->programs[rank];
-        for (uint32_t index = 0; index < program->call_count; index++) {
-            cr_recorded times = program->recorded ? program->recorded[index] : (cr_recorded){0};
-            const int64_t fields[] = {CR_MAX(times.gap_ns, 0), times.overlap_ns};
-            hash = XXH3_64bits_withSeed(fields, sizeof fields, hash);
-        }
-    }
-    return hash | 1;
-}
-
 static uint32_t first_op_of_set(uint32_t *parent, uint32_t op)
 {
     while (parent[op] != op) {
@@ -284,7 +270,6 @@ cr_status cr_layout_build(const cr_schedule *schedule, cr_layout *layout, cr_err
                            : cr_out_of_memory(error);
     if (status == CR_OK) {
         layout->fingerprint = fingerprint(&build);
-        layout->gaps_fingerprint = gaps_fingerprint(schedule);
         describe_items(&build);
         status = find_classes(&build, error);
     }

@@ -154,7 +154,7 @@ static cr_status write_call(writer *out, uint32_t rank, uint32_t index, uint64_t
 {
     const cr_program *program = &out->schedule->programs[rank];
     const cr_call *call = &program->calls[index];
-    cr_recorded times = program->recorded ? program->recorded[index] : (cr_recorded){-1, -1, -1, -1, 0};
+    cr_recorded times = program->recorded ? program->recorded[index] : CR_NOT_RECORDED;
     CR_TRY(add_shape(out, call, rank));
     CR_TRY(add_number(out, CR_CHAKRA_BATCH, cr_kind_is_p2p(call->kind) ? batch : -1));
     CR_TRY(add_number(out, CR_CHAKRA_STREAM, call->stream ? call->stream : -1));

@@ -42,9 +42,8 @@ static cr_status check_comparable(const cr_results *old, const cr_results *new, 
                        old->settings.trace, old->timings.fingerprint, new->settings.trace,
                        new->timings.fingerprint);
     /* Shorter gaps would hide a slower step. */
-    uint64_t old_gaps = old->timings.gaps_fingerprint, new_gaps = new->timings.gaps_fingerprint;
-    if (old->settings.gap_scale > 0 && new->settings.gap_scale > 0 && old_gaps &&
-        new_gaps &&old_gaps != new_gaps)
+    if (old->timings.gaps_fingerprint && new->timings.gaps_fingerprint &&
+        old->timings.gaps_fingerprint != new->timings.gaps_fingerprint)
         return cr_fail(
             error, CR_BAD_INPUT,
             "the schedules differ in their compute gaps, which --pace trace replays: old replayed %s "

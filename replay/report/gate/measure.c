@@ -105,20 +105,28 @@ static void measure_once(const ruler *self, cr_gate_row *row, const cr_gate_row 
     row->by_transfer = self->by_transfer;
 }
 
+static bool waits_much(const ruler *self, bool new, const cr_gate_row *rows, uint32_t row_count)
+{
+    ruler transfer = *self;
+    transfer.by_transfer = true;
+    double wander = 0, transfer_ns = sample(&transfer, new, rows, row_count, &wander);
+    return transfer_ns / sample(self, new, rows, row_count, &wander) < 1 - MOST_WAITING;
+}
+
 /* A steady wait for a late member is part of both sides' latency, and would hide a slower transfer. A row
  * with much of that is measured both ways, at half its risk each, and the worse of the two stands. */
 static void measure_row(const ruler *self, cr_gate_row *row, const cr_gate_row *rows, uint32_t row_count)
 {
+    if (!waits_much(self, false, rows, row_count) && !waits_much(self, true, rows, row_count)) {
+        measure_once(self, row, rows, row_count);
+        return;
+    }
     ruler halved = *self;
     halved.low_depth = self->halved_depth;
-    halved.by_transfer = true;
-    cr_gate_row transfer = *row;
-    measure_once(&halved, &transfer, rows, row_count);
-    measure_once(self, row, rows, row_count);
-    if (fmin(transfer.old_ns / row->old_ns, transfer.new_ns / row->new_ns) >= 1 - MOST_WAITING)
-        return;
-    halved.by_transfer = false;
     measure_once(&halved, row, rows, row_count);
+    cr_gate_row transfer = *row;
+    halved.by_transfer = true;
+    measure_once(&halved, &transfer, rows, row_count);
     if (transfer.verdict > row->verdict)
         *row = transfer;
 }
